@@ -1,0 +1,4 @@
+_base_ = "modelnet40.py"
+
+train_dataloader = dict(dataset=dict(type="ModelNet10"))
+test_dataloader = dict(dataset=dict(type="ModelNet10"))

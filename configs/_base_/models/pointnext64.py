@@ -1,0 +1,3 @@
+_base_ = "pointnext.py"
+
+model = dict(backbone=dict(width=64))

@@ -1,0 +1,4 @@
+"""What users call from Python."""
+
+from .config import load_config
+from .runs import test, train, write_suite

@@ -1,0 +1,117 @@
+"""Loading a config and applying the usual overrides."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from ..catalog import config_path
+from ..errors import InputError, require
+from ..io.files import PathLike
+
+_LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+# What a runner reads from a config, beyond the keys that every shipped config has.
+_OPTIONAL_KEYS = frozenset(
+    {"work_dir", "load_from", "resume", "launcher", "val_dataloader", "val_cfg", "val_evaluator"}
+    | {"custom_hooks", "custom_imports", "visualizer", "log_level", "experiment_name", "env_cfg"}
+    | {"sync_bn", "find_unused_parameters", "auto_scale_lr", "param_scheduler", "compile"}
+)
+
+
+def load_config(
+    config: PathLike,
+    *,
+    data_root: PathLike | None = None,
+    corrupted_root: PathLike | None = None,
+    work_dir: PathLike | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    amp: bool = False,
+    options: Mapping[str, Any] | None = None,
+) -> Config:
+    """Read a config file, or a shipped config by name. `options` has dotted keys."""
+    path = config_path(config)
+    try:
+        cfg = Config.fromfile(path)
+    except Exception as error:  # a config is a program, and can fail in any way
+        raise InputError(f"{path}: cannot be read as a config: {error}") from error
+
+    with blaming(cfg):
+        for key in options or {}:
+            top = key.split(".")[0]
+            require(
+                top in cfg or top in _OPTIONAL_KEYS, f"{path}: has no setting {top!r} to override"
+            )
+        cfg.merge_from_dict(dict(options or {}))
+        cfg.work_dir = str(work_dir or cfg.get("work_dir") or Path("work_dirs", Path(path).stem))
+        if data_root is not None:
+            _set_data_root(cfg, str(data_root))
+        if corrupted_root is not None:
+            cfg.test_cfg.corrupted_root = str(corrupted_root)
+        if seed is not None:
+            require(0 <= seed < 2**32, f"the seed must lie between 0 and 2^32 - 1, not {seed}")
+            cfg.merge_from_dict({"randomness.seed": seed})
+        if epochs is not None:
+            rescale_schedules(cfg, epochs)
+        if amp:
+            single = "optimizer" in cfg.optim_wrapper
+            for wrapper in [cfg.optim_wrapper] if single else cfg.optim_wrapper.values():
+                if isinstance(wrapper, dict):
+                    wrapper["amp"] = True
+    return cfg
+
+
+@contextmanager
+def blaming(cfg: Config) -> Iterator[None]:
+    """Report what mmengine raises for an unknown type, option or value as the config's fault."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, AssertionError, ValueError) as error:
+        cause = str(error.args[0] if error.args else repr(error)).split(" Please check")[0]
+        kind = "missing or unknown: " if isinstance(error, KeyError) else ""
+        raise InputError(f"{cfg.filename}: {kind}{cause}") from error
+
+
+def _set_data_root(cfg: Config, root: str) -> None:
+    datasets = [cfg[loader]["dataset"] for loader in _LOADERS if cfg.get(loader)]
+    require(
+        any("data_root" in dataset for dataset in datasets),
+        f"{cfg.filename}: its dataset reads no files, so it takes no data root",
+    )
+    for dataset in datasets:
+        if "data_root" in dataset:
+            dataset["data_root"] = root
+
+
+def rescale_schedules(cfg: Config, epochs: int) -> None:
+    """Set the number of epochs, and stretch every schedule that counts epochs to match."""
+    require(epochs > 0, f"the number of epochs must be positive, not {epochs}")
+    stretch = Fraction(epochs, cfg.train_cfg.max_epochs)
+    cfg.train_cfg.max_epochs = epochs
+
+    def visit(node: Any) -> None:
+        if isinstance(node, dict) and "type" in node:
+            if node.get("by_epoch", True):
+                _stretch(node, stretch)
+        elif node:
+            for child in node.values() if isinstance(node, dict) else node:
+                visit(child)
+
+    visit(cfg.get("param_scheduler"))
+
+
+def _stretch(scheduler: dict[str, Any], stretch: Fraction) -> None:
+    for key in scheduler.keys() & {"T_max", "step_size"}:
+        scheduler[key] = max(1, round(scheduler[key] * stretch))
+    for key in scheduler.keys() & {"milestones", "periods"}:
+        scheduler[key] = [max(1, round(epoch * stretch)) for epoch in scheduler[key]]
+    if "begin" in scheduler:
+        scheduler["begin"] = math.floor(scheduler["begin"] * stretch)
+    if "end" in scheduler:
+        scheduler["end"] = math.ceil(scheduler["end"] * stretch)

@@ -1,0 +1,7 @@
+"""The benchmarks, their corrupted suites, and the built-in shapes."""
+
+from .base import CloudDataset, collate_clouds
+from .modelnet import ModelNet10, ModelNet40
+from .scanobjectnn import ScanObjectNN
+from .suites import GeneratedSuite, StoredSuite
+from .synthetic import SyntheticShapes

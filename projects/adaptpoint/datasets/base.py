@@ -1,0 +1,111 @@
+"""Datasets that live in memory and hand out whole batches."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset, default_collate
+
+from ..batch import Batch
+from ..errors import require
+from ..io.hdf5 import read_clouds
+from ..registry import FUNCTIONS
+from ..transforms import Steps, compose
+
+Clouds = dict[str, Tensor]  # a whole split, with the keys of a batch
+WHERE_TO_GET = ". Name the dataset's folder with --data-root; docs/datasets.md says where to get it"
+
+
+class CloudDataset(Dataset):
+    """A subclass gives `name`, `classes` and `load`.
+
+    `pipeline` runs on each sample, in the loader's workers. The shipped configs leave it empty and
+    transform whole batches on the device instead; see `CloudPreprocessor`.
+    """
+
+    name: str
+    classes: Sequence[str]
+    unit_ball = True  # whether the stored clouds are normalised
+    benchmark: str | None = None  # the official corrupted suite with these classes
+
+    def __init__(
+        self,
+        split: str,
+        num_points: int,
+        pipeline: Steps = (),
+        lazy_init: bool = False,
+    ) -> None:
+        require(split in ("train", "test"), f"split must be 'train' or 'test', not {split!r}")
+        require(num_points > 0, f"num_points must be positive, not {num_points}")
+        self.split, self.num_points = split, num_points
+        self.pipeline = compose(pipeline)
+        self._clouds: Clouds | None = None
+        if not lazy_init:
+            self.full_init()
+
+    def load(self) -> Clouds:
+        raise NotImplementedError
+
+    def read_suite_file(self, path: Path) -> Clouds:
+        """Read one file of the official corrupted suite."""
+        return read_clouds(path, len(self.classes))
+
+    def full_init(self) -> Clouds:
+        if self._clouds is None:
+            self._clouds = self.load()
+        return self._clouds
+
+    @property
+    def clouds(self) -> Clouds:
+        return self.full_init()
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        return {"name": self.name, "classes": list(self.classes), "up_axis": "y"}
+
+    def with_clouds(self, clouds: Clouds) -> "CloudDataset":
+        """The same dataset over other clouds, such as a corrupted split."""
+        other = copy.copy(self)
+        other._clouds = clouds
+        return other
+
+    def __len__(self) -> int:
+        return len(self.clouds["label"])
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.pipeline({key: values[index].clone() for key, values in self.clouds.items()})
+
+    def __getitems__(self, indices: list[int]) -> Sequence[Batch]:
+        return _Rows(self, indices)
+
+
+class _Rows(Sequence[Batch]):
+    """Samples that `collate_clouds` fetches in one step, and any other collation one by one."""
+
+    def __init__(self, dataset: CloudDataset, indices: list[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.dataset[self.indices[position]]
+
+
+@FUNCTIONS.register_module()
+def collate_clouds(samples: Sequence[Batch]) -> Batch:
+    if not isinstance(samples, _Rows) or samples.dataset.pipeline.transforms:
+        return default_collate(list(samples))
+    index = torch.tensor(samples.indices)
+    return {key: values.index_select(0, index) for key, values in samples.dataset.clouds.items()}
+
+
+def select(clouds: Clouds, rows: Tensor | slice) -> Clouds:
+    return {key: values[rows] for key, values in clouds.items()}
+
+
+def concatenate(pieces: Sequence[Clouds]) -> Clouds:
+    return {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}

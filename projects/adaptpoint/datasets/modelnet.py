@@ -1,0 +1,124 @@
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import InputError, require
+from ..geometry.frames import normalize
+from ..io.files import PathLike, existing_folder, read_lines
+from ..io.hdf5 import read_clouds
+from ..io.text import read_xyz
+from ..registry import DATASETS
+from .base import WHERE_TO_GET, CloudDataset, Clouds, concatenate, select
+
+
+@DATASETS.register_module()
+class ModelNet40(CloudDataset):
+    """CAD models (Wu et al. 2015), from the HDF5 release or the resampled text release.
+
+    A cloud is the first `num_points` of the stored ones. Text clouds are then normalised.
+    """
+
+    name = "ModelNet40"
+    classes: tuple[str, ...] = (
+        *("airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair"),
+        *("cone", "cup", "curtain", "desk", "door", "dresser", "flower_pot", "glass_box", "guitar"),
+        *("keyboard", "lamp", "laptop", "mantel", "monitor", "night_stand", "person", "piano"),
+        *("plant", "radio", "range_hood", "sink", "sofa", "stairs", "stool", "table", "tent"),
+        *("toilet", "tv_stand", "vase", "wardrobe", "xbox"),
+    )
+    benchmark: str | None = "ModelNet-C"
+
+    def __init__(
+        self, data_root: PathLike, split: str, num_points: int = 1024, **options: Any
+    ) -> None:
+        self.data_root = Path(data_root)
+        super().__init__(split, num_points, **options)
+
+    def load(self) -> Clouds:
+        root = existing_folder(self.data_root, WHERE_TO_GET)
+        shape_list = root / f"{self.name.lower()}_{self.split}.txt"
+        if paths := self._hdf5_files():
+            return self._load_hdf5(paths)
+        require(
+            shape_list.exists(),
+            f"{root}: has neither ply_data_{self.split}0.h5 nor {shape_list.name}{WHERE_TO_GET}",
+        )
+        return self._load_text(shape_list)
+
+    def read_suite_file(self, path: Path) -> Clouds:
+        clouds = read_clouds(path, len(ModelNet40.classes))
+        # ModelNet-C has all forty classes; a suite made for fewer is labelled by those already.
+        if clouds["label"].max() < len(self.classes):
+            return clouds
+        return self._own_classes(clouds, ModelNet40.classes, path)
+
+    def _hdf5_files(self) -> list[Path]:
+        listing = self.data_root / f"{self.split}_files.txt"
+        if listing.exists():  # its paths begin with the folder that the release's authors used
+            names = [PureWindowsPath(line).name for line in read_lines(listing)]
+            require(names, f"{listing}: lists no files")
+            return [self.data_root / name for name in names]
+        pattern = re.compile(rf"ply_data_{self.split}(\d+)\.h5")
+        found = [
+            int(m[1]) for path in self.data_root.iterdir() if (m := pattern.fullmatch(path.name))
+        ]
+        # Counting from 0 makes a gap in the numbers an error.
+        return [
+            self.data_root / f"ply_data_{self.split}{n}.h5"
+            for n in range(max(found, default=-1) + 1)
+        ]
+
+    def _load_hdf5(self, paths: list[Path]) -> Clouds:
+        names_file, stored = self.data_root / "shape_names.txt", ModelNet40.classes
+        if names_file.exists():
+            stored = tuple(name.lower() for name in read_lines(names_file))
+            if missing := [name for name in self.classes if name not in stored]:
+                raise InputError(f"{names_file}: lacks the {self.name} class {missing[0]!r}")
+            if stray := [name for name in stored if name not in ModelNet40.classes]:
+                raise InputError(f"{names_file}: {stray[0]!r} is not a ModelNet class")
+        pieces = [read_clouds(path, len(stored), self.num_points) for path in paths]
+        for path, piece in zip(paths, pieces, strict=True):
+            found, wanted = piece["points"].shape[1], pieces[0]["points"].shape[1]
+            require(
+                found == wanted, f"{path}: has {found} points to a cloud, {paths[0].name} {wanted}"
+            )
+        return self._own_classes(concatenate(pieces), stored, self.data_root)
+
+    def _own_classes(self, clouds: Clouds, stored: tuple[str, ...], origin: Path) -> Clouds:
+        """Keep the clouds of this dataset's classes, and number them in its order."""
+        own = [self.classes.index(name) if name in self.classes else -1 for name in stored]
+        labels = torch.tensor(own)[clouds["label"]]
+        require((labels >= 0).any(), f"{origin}: has no {self.split} cloud of a {self.name} class")
+        return select({**clouds, "label": labels}, labels >= 0)
+
+    def _load_text(self, shape_list: Path) -> Clouds:
+        shapes = read_lines(shape_list)
+        require(shapes, f"{shape_list}: lists no shapes")
+        xyz, labels = np.empty((len(shapes), self.num_points, 3), np.float32), []
+        for row, shape in enumerate(shapes):
+            name = shape.rpartition("_")[0].lower()
+            require(name in self.classes, f"{shape_list}: {shape!r} is of no {self.name} class")
+            path = self.data_root / name / f"{shape.lower()}.txt"
+            points = read_xyz(path, self.num_points)
+            require(
+                len(points) == self.num_points,
+                f"{path}: has {len(points)} points, but num_points is {self.num_points}",
+            )
+            xyz[row] = points
+            labels.append(self.classes.index(name))
+        return {"points": normalize(torch.from_numpy(xyz)), "label": torch.tensor(labels)}
+
+
+@DATASETS.register_module()
+class ModelNet10(ModelNet40):
+    """Ten of ModelNet40's classes, from the same files."""
+
+    name = "ModelNet10"
+    classes = (
+        *("bathtub", "bed", "chair", "desk", "dresser"),
+        *("monitor", "night_stand", "sofa", "table", "toilet"),
+    )
+    benchmark = None

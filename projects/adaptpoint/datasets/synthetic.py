@@ -1,0 +1,58 @@
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import require
+from ..geometry.frames import normalize
+from ..registry import DATASETS
+from .base import CloudDataset, Clouds
+from .shapes import PARTS, SHAPES
+from .surfaces import Array
+
+_PART_NAMES = [f"{shape} {part}" for shape, parts in PARTS.items() for part in parts]
+
+
+@DATASETS.register_module()
+class SyntheticShapes(CloudDataset):
+    """Built-in procedural objects with part labels, for the demo and for tests.
+
+    A shape depends only on `seed`, the split and its index, so the splits share none.
+    """
+
+    name = "built-in shapes"
+    classes = tuple(SHAPES)
+
+    def __init__(
+        self, split: str, per_class: int, num_points: int = 1024, seed: int = 0, **options: Any
+    ) -> None:
+        require(per_class > 0, f"per_class must be positive, not {per_class}")
+        self.per_class, self.seed = per_class, seed
+        super().__init__(split, num_points, **options)
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        return {**super().metainfo, "parts": list(_PART_NAMES)}
+
+    def load(self) -> Clouds:
+        count = self.per_class * len(self.classes)
+        xyz, parts = map(np.stack, zip(*map(self._draw, range(count)), strict=True))
+        return {
+            "points": normalize(torch.from_numpy(xyz)).float(),
+            "label": torch.arange(count) % len(self.classes),
+            "part": torch.from_numpy(parts).long(),
+        }
+
+    def _draw(self, index: int) -> tuple[Array, Array]:
+        rng = np.random.default_rng([self.seed, self.split == "test", index])
+        name, heading = self.classes[index % len(self.classes)], rng.uniform(-0.3, 0.3)
+        pieces = [
+            (_PART_NAMES.index(f"{name} {part}"), surface.turned("y", heading))
+            for part, surfaces in SHAPES[name](rng.uniform).items()
+            for surface in surfaces
+        ]
+        areas = np.array([surface.area for _, surface in pieces])
+        counts = rng.multinomial(self.num_points, areas / areas.sum())
+        xyz = [surface.sample(rng, n) for (_, surface), n in zip(pieces, counts, strict=True)]
+        order = rng.permutation(self.num_points)
+        return np.concatenate(xyz)[order], np.repeat([part for part, _ in pieces], counts)[order]

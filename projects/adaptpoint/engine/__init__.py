@@ -1,0 +1,10 @@
+"""The runner, and its optimiser wrappers, hooks, loops and checkpoints."""
+
+from . import hooks
+from .loops import RobustnessLoop, SeededTrainLoop
+from .optim import (
+    FusedOptimWrapperConstructor,
+    NetworkOptimWrapper,
+    PerNetworkOptimWrapperConstructor,
+)
+from .runner import AdaptPointRunner

@@ -1,0 +1,21 @@
+"""Keeps glibc from handing a step's large tensors back to the system."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_pages() -> None:
+    """Otherwise every step faults the same pages in again, which can double its time on a CPU.
+
+    Setting `MALLOC_MMAP_MAX_` or `MALLOC_MMAP_THRESHOLD_` in the environment switches this off.
+    """
+    if platform.libc_ver()[0] != "glibc" or any(
+        name.startswith("MALLOC_MMAP") for name in os.environ
+    ):
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

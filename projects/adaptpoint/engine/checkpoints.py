@@ -1,0 +1,124 @@
+"""Checkpoint files: mmengine's layout, holding plain data only. See docs/checkpoints.md."""
+
+import io
+import os
+import pickle
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .. import __version__
+from ..errors import InputError, NonFiniteError, require
+from ..io.files import PathLike, existing_file, replacing
+
+FORMAT_VERSION = 1
+Checkpoint = dict[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """Tensors on the CPU inside built-in containers: all that a weights-only load accepts."""
+    if isinstance(value, Tensor):
+        return value.detach().cpu()
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return getattr(value, "__name__", None) or str(
+        value
+    )  # a class in a config: its registered name
+
+
+def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
+    """Write all of it or nothing, and never weights that are not finite."""
+    checkpoint = plain(checkpoint)
+    checkpoint["meta"] |= {"format_version": FORMAT_VERSION, "adaptpoint_version": __version__}
+    for name, values in checkpoint["state_dict"].items():
+        if not values.isfinite().all():
+            raise NonFiniteError(f"{name} holds NaN or infinity")
+    serialized = io.BytesIO()  # torch's own writer hides a full disk behind a RuntimeError
+    torch.save(checkpoint, serialized)
+    with replacing(path) as scratch:
+        scratch.write_bytes(serialized.getbuffer())
+
+
+def unpickle_data(path: PathLike) -> Any:
+    """`torch.load` for tensors and built-in values alone."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path}: is damaged or holds more than plain data; loading it could run code"
+        ) from None
+    except Exception as error:  # a damaged pickle can fail in any way
+        raise InputError(f"{path}: is truncated, damaged or not a checkpoint") from error
+
+
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    _check_container(existing_file(path))
+    checkpoint = unpickle_data(path)
+    meta = checkpoint.get("meta") if isinstance(checkpoint, dict) else None
+    require(
+        isinstance(meta, dict) and "format_version" in meta and "state_dict" in checkpoint,
+        f"{path}: is not an adaptpoint checkpoint; `adaptpoint convert` reads published ones",
+    )
+    require(
+        checkpoint["meta"]["format_version"] in range(1, FORMAT_VERSION + 1),
+        f"{path}: was written by a newer adaptpoint; upgrade to read it",
+    )
+    checkpoint["meta"].pop("config", None)  # mmengine would execute it
+    return checkpoint
+
+
+def _check_container(path: Path) -> None:
+    """Before torch 2.6 a weights-only load runs code from any container but the plain zip."""
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(path) as archive:
+            is_plain = file.read(4) == b"PK\x03\x04" and not any(
+                name.lower().endswith("constants.pkl") for name in archive.namelist()
+            )
+            is_whole = archive.testzip() is None
+    except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError, OSError):
+        is_plain = is_whole = False
+    require(
+        is_plain and is_whole,
+        f"{path}: is truncated, damaged or not an adaptpoint checkpoint "
+        "(`adaptpoint convert` reads published ones)",
+    )
+
+
+def load_weights(model: nn.Module, weights: Mapping[str, Tensor], origin: PathLike) -> None:
+    """Load strictly, or say how the weights are those of another model."""
+    own = model.state_dict()
+    faults = [f"it lacks {key}" for key in own if key not in weights]
+    faults += [f"it has an extra {key}" for key in weights if key not in own]
+    faults += [
+        f"its {key} has shape {tuple(weights[key].shape)}, not {tuple(values.shape)}"
+        for key, values in own.items()
+        if key in weights and weights[key].shape != values.shape
+    ]
+    if faults:
+        more = f" (and {len(faults) - 1} more differences)" if len(faults) > 1 else ""
+        raise InputError(f"{origin}: is a checkpoint for another model: {faults[0]}{more}")
+    # Passing the model's own dict keeps the version marks that some torch modules look for.
+    own.update(weights)
+    model.load_state_dict(own)
+
+
+def epoch_checkpoints(folder: PathLike) -> dict[int, Path]:
+    """The `epoch_N.pth` files of a folder, earliest first."""
+    matches = (
+        (re.fullmatch(r"epoch_(\d+)\.pth", path.name), path) for path in Path(folder).glob("*")
+    )
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))

@@ -1,0 +1,3 @@
+from .checkpoint import SafeCheckpointHook
+from .imitation import BetaRampHook, ImitationLogHook
+from .losses import LossWatchHook

@@ -1,0 +1,7 @@
+"""Metrics, baselines, and the results that they add up to."""
+
+from .console import format_results
+from .metrics import Accuracy
+from .results import read_results, write_results
+from .robustness import Scores, summarize
+from .scoring import Scoring

@@ -1,0 +1,58 @@
+"""The models that corruption errors are measured against."""
+
+from typing import Any, NamedTuple
+
+from ..datasets.suites import Suite
+from ..errors import require
+from ..geometry.corruptions import CORRUPTIONS
+from ..io.files import PathLike
+from .results import by_protocol, read_results
+from .robustness import Scores
+
+
+class Baseline(NamedTuple):
+    name: str
+    protocol: str
+    scores: Scores
+
+
+def _published(protocol: str, clean: float, *corruptions: float) -> Baseline:
+    scores = Scores(clean, dict(zip(CORRUPTIONS, corruptions, strict=True)))
+    return Baseline("published DGCNN", protocol, scores)
+
+
+# ModelNet-C's are from Ren et al. 2022, and the others from AdaptPoint's released evaluator. The
+# paper does not name ScanObjectNN-C's protocol; that evaluator crops.
+PUBLISHED = {
+    "ModelNet-C": _published("full", 0.926, 0.906, 0.684, 0.752, 0.793, 0.705, 0.725, 0.785),
+    "ScanObjectNN-C": _published(
+        "crop", 0.8581, 0.57752, 0.45579, 0.62151, 0.69688, 0.53956, 0.77294, 0.7331
+    ),
+}
+
+
+def published_baseline(suite: Suite) -> Baseline | None:
+    """The published constants fit the official files only."""
+    return PUBLISHED.get(suite.dataset.benchmark or "") if suite.kind == "official" else None
+
+
+def measured_baseline(results: dict[str, Any], protocol: str) -> Baseline | None:
+    scored = by_protocol(results).get(protocol)
+    if scored is None or not scored["corruptions"]:
+        return None
+    return Baseline(results.get("config") or "baseline", protocol, Scores.of(scored))
+
+
+def read_baseline(path: PathLike, suite: Suite, protocol: str) -> dict[str, Any]:
+    """A `results.json` that is fit to be the baseline."""
+    results = read_results(path)
+    require(results["corruptions"], f"{path}: has clean scores only, so it cannot be a baseline")
+    require(
+        results["suite_identity"] == suite.identity,
+        f"{path}: was scored on another suite ({results['suite_identity']}), not on {suite.identity}",
+    )
+    require(
+        protocol in by_protocol(results),
+        f"{path}: was scored under protocol {results['protocol']}, not {protocol}",
+    )
+    return results

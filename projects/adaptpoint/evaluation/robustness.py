@@ -1,0 +1,59 @@
+"""Corruption errors (Ren et al. 2022): a model's errors as multiples of a baseline's."""
+
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from ..errors import require
+
+ROUNDINGS = ("none", "tables", "official")
+
+
+class Scores(NamedTuple):
+    clean: float
+    corruptions: Mapping[str, float]  # each the mean over five severities
+
+    @classmethod
+    def of(cls, results: Mapping[str, Any]) -> "Scores":
+        means = {name: fmean(levels) for name, levels in results["corruptions"].items()}
+        return cls(results["clean"], means)
+
+
+def check_rounding(rounding: str) -> None:
+    require(rounding in ROUNDINGS, f"rounding must be one of {', '.join(ROUNDINGS)}: {rounding!r}")
+
+
+def summarize(scores: Scores, baseline: Scores | None, rounding: str = "none") -> dict[str, Any]:
+    """mOA, and against a baseline CE, mCE, RCE and RmCE.
+
+    "tables" rounds the scores to three decimals first, and "official" every later figure too. A
+    ratio is None where the baseline lost nothing, and so is a mean over it.
+    """
+    check_rounding(rounding)
+
+    def early(score: float) -> float:
+        return score if rounding == "none" else round(score, 3)
+
+    def late(value: float) -> float:
+        return round(value, 3) if rounding == "official" else value
+
+    def ratio(loss: float, baseline_loss: float) -> float | None:
+        return late(loss / baseline_loss) if baseline_loss > 1e-12 else None
+
+    def mean(values: Iterable[Any]) -> float | None:
+        values = list(values)
+        return late(fmean(values)) if values and None not in values else None
+
+    clean, own = early(scores.clean), {name: early(a) for name, a in scores.corruptions.items()}
+    errors, drops = {}, {}
+    if baseline is not None:
+        for name, score in own.items():
+            errors[name] = ratio(1 - score, 1 - baseline.corruptions[name])
+            drops[name] = ratio(clean - score, baseline.clean - baseline.corruptions[name])
+    return {
+        "mOA": mean(own.values()),
+        "CE": errors or None,
+        "mCE": mean(errors.values()),
+        "RCE": drops or None,
+        "RmCE": mean(drops.values()),
+    }

@@ -1,0 +1,1 @@
+"""Pure batched functions on (B, N, 3) positions."""

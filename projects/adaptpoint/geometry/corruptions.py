@@ -1,0 +1,142 @@
+"""The seven corruptions of ModelNet-C (Ren et al. 2022), for clouds in the unit ball."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..errors import require
+from ..ops import argsort, gather
+from . import frames
+from .draws import Draws
+
+SEVERITIES = (1, 2, 3, 4, 5)
+ADDED = -1
+_MOST_CLUSTERS = 7
+_BENCHMARK_POINTS = 1024
+
+
+class Corrupted(NamedTuple):
+    xyz: Tensor
+    source: Tensor | None = (
+        None  # (B, P) index of each point in the input, or ADDED; None: as it was
+    )
+
+
+def scale(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    most = 1.5 + 0.1 * severity
+    factors = draws.uniform(len(xyz), 3, 1, low=1 / most, high=most)
+    return Corrupted(frames.normalize((xyz.mT.contiguous() * factors).mT))
+
+
+def jitter(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    return Corrupted(draws.normal(*xyz.shape, deviation=0.01 * severity).add_(xyz))
+
+
+def rotate(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    return Corrupted(frames.rotate(xyz, draws.within(len(xyz), 3, limit=severity * math.pi / 30)))
+
+
+def dropout_global(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    left = max(1, xyz.shape[1] * (7 - severity) // 8)
+    kept = draws.permutations(*xyz.shape[:2])[:, :left]
+    return Corrupted(gather(xyz, kept), kept)
+
+
+def dropout_local(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    batch, count, _ = xyz.shape
+    total = _scaled(100 * severity, count)
+    clusters = _clusters(batch, total, draws)
+    sizes = clusters.new_zeros(batch, _MOST_CLUSTERS).scatter_add_(
+        1, clusters, torch.ones_like(clusters)
+    )
+    rows, ranks = xyz.mT.contiguous(), torch.arange(count, device=xyz.device)
+    # `order` lists the dropped points first and then the survivors.
+    order, dropped = ranks.expand(batch, -1), torch.zeros_like(sizes[:, :1])
+    alive = torch.ones_like(rows[:, 0])
+    for size in sizes.split(1, 1):
+        survivor = dropped + draws.integers(batch, 1, below=2**31) % (count - dropped)
+        center = gather(xyz, order.gather(1, survivor))
+        distances = (rows - center.mT).square_().sum(1)
+        nearest_first = argsort(distances.add_(torch.finfo(torch.float32).tiny).mul_(alive))
+        order, dropped = nearest_first.where(size > 0, order), dropped + size
+        alive.scatter_(1, order[:, :total], (ranks[:total] >= dropped).to(alive.dtype))
+    kept = order[:, total:].flip(1)
+    return Corrupted(gather(xyz, kept), kept)
+
+
+def add_global(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    batch, count, _ = xyz.shape
+    total = _scaled(10 * severity, count)
+    directions = torch.nn.functional.normalize(draws.normal(batch, total, 3), dim=-1)
+    added = directions * draws.uniform(batch, total, 1) ** (1 / 3)
+    return _appended(xyz, torch.arange(count, device=xyz.device).expand(batch, -1), added)
+
+
+def add_local(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    batch, count, _ = xyz.shape
+    total = _scaled(100 * severity, count)
+    order = draws.permutations(batch, count)
+    shuffled, clusters = gather(xyz, order), _clusters(batch, total, draws)
+    spreads = gather(draws.uniform(batch, _MOST_CLUSTERS, 1, low=0.075, high=0.125), clusters)
+    added = gather(shuffled, clusters % count) + spreads * draws.normal(batch, total, 3)
+    # The benchmark divides by the squared norm, which puts a stray point inside the sphere.
+    squared = added.mT.square().sum(1)[..., None]
+    return _appended(shuffled, order, added / squared.clamp_min(1))
+
+
+def _scaled(points: int, count: int) -> int:
+    """A cloud smaller than the benchmark's loses or gains the same share of its points."""
+    return points * min(count, _BENCHMARK_POINTS) // _BENCHMARK_POINTS
+
+
+def _clusters(batch: int, total: int, draws: Draws) -> Tensor:
+    """(B, total): each point's cluster, rising, among one to seven equally likely ones."""
+    cluster_counts = draws.integers(batch, 1, low=1, below=_MOST_CLUSTERS + 1)
+    places = draws.uniform(batch, total)
+    return (places.gather(1, argsort(places)) * cluster_counts).long().minimum(cluster_counts - 1)
+
+
+def _appended(xyz: Tensor, source: Tensor, added: Tensor) -> Corrupted:
+    source = torch.nn.functional.pad(source, (0, added.shape[1]), value=ADDED)
+    return Corrupted(torch.cat([xyz, added], 1), source)
+
+
+# In the order of the papers' tables.
+CORRUPTIONS: dict[str, Callable[[Tensor, int, Draws], Corrupted]] = {
+    corruption.__name__: corruption
+    for corruption in (scale, jitter, dropout_global, dropout_local, add_global, add_local, rotate)
+}
+
+
+def check_corruption(name: str, severity: int) -> None:
+    require(
+        name in CORRUPTIONS, f"unknown corruption {name!r}; choose from {', '.join(CORRUPTIONS)}"
+    )
+    require(severity in SEVERITIES, f"severity must be 1 to 5, not {severity!r}")
+
+
+def corrupt(
+    xyz: Tensor,
+    name: str,
+    severity: int,
+    generator: torch.Generator | None = None,
+    unit_ball: bool = True,
+) -> Corrupted:
+    """Corrupt (B, N, 3) clouds, each by its own draws. Added points come last.
+
+    Unless the clouds are declared to fill the `unit_ball`, each is corrupted in proportion to its
+    size, and keeps its place and units.
+    """
+    check_corruption(name, severity)
+    draws = Draws(xyz, generator)
+    if unit_ball:
+        return CORRUPTIONS[name](xyz, int(severity), draws)
+    center, radius = frames.unit_ball_frame(xyz)
+    moved, source = CORRUPTIONS[name]((xyz - center) / radius, int(severity), draws)
+    moved = moved * radius + center
+    if source is not None:  # points that were only selected stay exact
+        moved = moved.where((source == ADDED)[..., None], gather(xyz, source.clamp_min(0)))
+    return Corrupted(moved, source)

@@ -1,0 +1,43 @@
+"""Random tensors on a cloud's device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..ops import argsort
+
+
+def derived_seed(seed: int, *branch: int) -> int:
+    """A 32-bit seed for one branch of a seeded job, unrelated to the other branches' seeds."""
+    return int(np.random.SeedSequence(seed, spawn_key=branch).generate_state(1)[0])
+
+
+class Draws:
+    """Draws on the device of `like`, from `generator` or else from torch's global one."""
+
+    def __init__(self, like: Tensor, generator: torch.Generator | None = None) -> None:
+        self.device, self.dtype, self.generator = like.device, like.dtype, generator
+
+    def _blank(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.empty(shape, dtype=self.dtype, device=self.device)
+
+    def uniform(self, *shape: int, low: float = 0, high: float = 1) -> Tensor:
+        return self._blank(shape).uniform_(low, high, generator=self.generator)
+
+    def within(self, *shape: int, limit: float) -> Tensor:
+        return self.uniform(*shape, low=-limit, high=limit)
+
+    def normal(self, *shape: int, deviation: float = 1) -> Tensor:
+        return self._blank(shape).normal_(0, deviation, generator=self.generator)
+
+    def integers(self, *shape: int, low: int = 0, below: int) -> Tensor:
+        return torch.randint(low, below, shape, device=self.device, generator=self.generator)
+
+    def permutations(self, *shape: int) -> Tensor:
+        """Each row along the last axis is a permutation of its own."""
+        return argsort(self.uniform(*shape))
+
+    def axes(self, *shape: int) -> Tensor:
+        """(..., 3) zeros and ones: one of the seven non-empty subsets of {x, y, z}."""
+        subsets = self.integers(*shape, 1, low=1, below=8)
+        return (subsets >> torch.arange(3, device=self.device) & 1).to(self.dtype)

@@ -1,0 +1,52 @@
+"""Rotations, and a cloud's place and size."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor
+
+UP = 1  # every benchmark is y-up
+
+
+def without_autocast(like: Tensor) -> AbstractContextManager[object]:
+    """bfloat16 would move a point by up to 0.4% of its distance from the origin."""
+    kind = like.device.type
+    return torch.autocast(kind, enabled=False) if kind in ("cpu", "cuda") else nullcontext()
+
+
+def unit_ball_frame(xyz: Tensor) -> tuple[Tensor, Tensor]:
+    """Each cloud's (B, 1, 3) centroid and the (B, 1, 1) largest distance from it."""
+    rows = xyz.mT.contiguous()  # reductions along an axis of three do not vectorise
+    center = rows.mean(2, keepdim=True)
+    squared = (rows - center).square().sum(1, keepdim=True).amax(2, keepdim=True)
+    return center.mT, squared.clamp_min(torch.finfo(xyz.dtype).tiny).sqrt()
+
+
+def normalize(xyz: Tensor) -> Tensor:
+    """Centre each cloud on its centroid and scale it into the unit ball."""
+    rows = xyz.mT.contiguous()
+    center, radius = unit_ball_frame(rows.mT)
+    return ((rows - center.mT) / radius).mT.contiguous()
+
+
+def height(xyz: Tensor) -> Tensor:
+    """(B, N, 1): how far each point is above its cloud's lowest."""
+    up = xyz[..., UP : UP + 1]
+    return up - up.amin(1, keepdim=True)
+
+
+def euler_rotation(angles: Tensor) -> Tensor:
+    """Rz Ry Rx for (..., 3) right-handed angles about x, y and z, in radians."""
+    (sx, sy, sz), (cx, cy, cz) = angles.sin().unbind(-1), angles.cos().unbind(-1)
+    entries = (
+        *(cz * cy, cz * sy * sx - sz * cx, cz * sy * cx + sz * sx),
+        *(sz * cy, sz * sy * sx + cz * cx, sz * sy * cx - cz * sx),
+        *(-sy, cy * sx, cy * cx),
+    )
+    return torch.stack(entries, -1).unflatten(-1, (3, 3))
+
+
+def rotate(xyz: Tensor, angles: Tensor) -> Tensor:
+    """p ↦ p R for row vectors, with one (B, 3) set of Euler angles per cloud."""
+    with without_autocast(xyz):
+        return xyz @ euler_rotation(angles)

@@ -1,0 +1,55 @@
+"""The network that tells clean clouds from imitated ones (section 3.2 of the paper)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm
+
+from ... import ops
+from ...geometry.frames import without_autocast
+from ...registry import MODELS
+from ..backbones import Backbone, Encoding
+from ..layers import Level
+from ..task import ModelConfig
+
+
+def _spectral(in_channels: int, out_channels: int) -> nn.Linear:
+    return spectral_norm(nn.Linear(in_channels, out_channels))
+
+
+@MODELS.register_module()
+class SpectralPointNet(Backbone):
+    """A PointNet with spectral normalisation and no batch norm, as in AdaptPoint's released code."""
+
+    def __init__(self, in_channels: int = 3) -> None:
+        super().__init__(in_channels, 1024)
+        self.first, self.second = _spectral(in_channels, 64), _spectral(64, 128)
+        self.last = _spectral(128, self.out_channels)
+
+    def encode(self, cloud: Tensor) -> Encoding:
+        batch, count, _ = cloud.shape
+        features = self.first(cloud).relu_()
+        hidden = ops.linear(features, self.second.weight, self.second.bias)
+        # One neighbourhood that holds every point: only the max's winners get a backward pass.
+        everything = torch.arange(count, device=cloud.device).expand(batch, 1, count)
+        origin = torch.zeros_like(hidden[:, :1])
+        maxima, _, _ = ops.edge_mlp_max(hidden, origin, everything, self.last.weight)
+        return Encoding((maxima[:, 0] + self.last.bias).relu(), [Level(cloud[..., :3], features)])
+
+
+@MODELS.register_module()
+class Discriminator(nn.Module):
+    """Maps (B, N, 3) clouds to (B,) logits of being clean, through any registered backbone."""
+
+    def __init__(self, backbone: ModelConfig | None = None, dropout: float = 0.4) -> None:
+        super().__init__()
+        self.backbone = MODELS.build(backbone or {"type": "SpectralPointNet"})
+        self.head = nn.Sequential(
+            *(_spectral(self.backbone.out_channels, 512), nn.ReLU(), nn.Dropout(dropout)),
+            *(_spectral(512, 256), nn.ReLU(), nn.Dropout(dropout)),
+            *(_spectral(256, 15), _spectral(15, 1)),
+        )
+
+    def forward(self, xyz: Tensor) -> Tensor:
+        # Power iteration writes into float32 buffers, and the network is too small to gain.
+        with without_autocast(xyz):
+            return self.head(self.backbone(xyz).pooled)[:, 0]

@@ -1,0 +1,2 @@
+from .base import Backbone, Encoding
+from .pointnext import PointNeXt

@@ -1,0 +1,55 @@
+"""Clouds at several resolutions: going down by sampling, and back up by interpolation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ... import ops
+from .dense import Dense
+
+
+class Level(NamedTuple):
+    xyz: Tensor  # (B, M, 3)
+    features: Tensor  # (B, M, C)
+
+
+class Pyramid:
+    """Nested farthest-point samples of a cloud, with `counts` points each.
+
+    Sampling a cloud that is already in farthest-point order gives its prefix, so one run serves
+    every level. Level 0 is the cloud itself.
+    """
+
+    def __init__(self, xyz: Tensor, counts: Sequence[int]) -> None:
+        self.picks = ops.farthest_point_sample(xyz, counts[0])
+        ordered = ops.gather(xyz, self.picks)
+        self.xyz = [xyz.contiguous(), *(ordered[:, :count].contiguous() for count in counts)]
+
+    @classmethod
+    def halving(cls, xyz: Tensor, levels: int) -> "Pyramid":
+        return cls(xyz, [max(1, xyz.shape[1] >> level) for level in range(1, levels + 1)])
+
+    def kept(self, level: int, features: Tensor) -> Tensor:
+        """Those of a level's features whose points are also in the next level."""
+        if level == 0:
+            return ops.gather(features, self.picks)
+        return features[:, : self.xyz[level + 1].shape[1]]
+
+
+class FeaturePropagation(Dense):
+    """A `Dense` layer on [fine features, interpolated coarse features]."""
+
+    def __init__(
+        self, fine_channels: int, coarse_channels: int, out_channels: int, power: float = 2
+    ) -> None:
+        super().__init__(fine_channels + coarse_channels, out_channels)
+        self.widths, self.power = [fine_channels, coarse_channels], power
+
+    def forward(self, fine: Level, coarse: Level) -> Tensor:  # type: ignore[override]
+        of_fine, of_coarse = self.linear.weight.split(self.widths, 1)
+        # Interpolation is linear, so the coarse features are projected while they are few.
+        projected = ops.linear(coarse.features, of_coarse)
+        spread = ops.interpolate(projected, coarse.xyz, fine.xyz, self.power)
+        own = ops.linear(fine.features, of_fine)
+        return self.finish(own + spread.to(own.dtype))

@@ -1,0 +1,47 @@
+from mmengine.model import BaseDataPreprocessor
+
+from ..batch import POINT_LABELS, Batch
+from ..registry import MODELS
+from ..transforms import Steps, compose
+
+
+@MODELS.register_module()
+class CloudPreprocessor(BaseDataPreprocessor):
+    """Moves a batch to the model's device and transforms it there.
+
+    Training runs `train_transforms`, then a learned augmenter if the model has one, then
+    `augmentations` and `resampling`. Testing runs `test_transforms`, and then keeps only the first
+    `crop` points if the batch has that key.
+    """
+
+    def __init__(
+        self,
+        train_transforms: Steps = (),
+        augmentations: Steps = (),
+        resampling: Steps = (),
+        test_transforms: Steps = (),
+    ) -> None:
+        super().__init__(non_blocking=True)
+        self.train_transforms, self.test_transforms = (
+            compose(train_transforms),
+            compose(test_transforms),
+        )
+        self.late_transforms = compose([*augmentations, *resampling])
+
+    def forward(self, data: Batch, training: bool = False) -> Batch:
+        if training:
+            return self.augment(self.prepare(data))
+        batch = self.test_transforms(self._on_device(data))
+        keys = [key for key in ("points", *POINT_LABELS) if key in batch]
+        return {**batch, **{key: batch[key][:, : data.get("crop")] for key in keys}}
+
+    def prepare(self, data: Batch) -> Batch:
+        """The part of training's transforms that comes before a learned augmenter."""
+        return self.train_transforms(self._on_device(data))
+
+    def augment(self, batch: Batch) -> Batch:
+        """The part that comes after it."""
+        return self.late_transforms(batch)
+
+    def _on_device(self, data: Batch) -> Batch:
+        return self.cast_data(data)  # type: ignore[return-value]

@@ -1,0 +1,52 @@
+from typing import Any
+
+from mmengine.model import BaseModel
+from mmengine.optim import OptimWrapper
+from torch import Tensor
+
+from ..batch import Batch
+from ..errors import InputError
+from ..registry import MODELS
+
+ModelConfig = dict[str, Any]
+
+
+class TaskModel(BaseModel):
+    """What a method needs of the network that it trains: `logits`, `loss` and `predict`."""
+
+    def __init__(self, data_preprocessor: ModelConfig | None = None) -> None:
+        super().__init__(MODELS.build({"type": "CloudPreprocessor", **(data_preprocessor or {})}))
+
+    def logits(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The training loss, averaged over the batch."""
+        raise NotImplementedError
+
+    def predict(self, batch: Batch) -> list[dict[str, Tensor]]:
+        """One dict for each cloud, for the metrics."""
+        return [{"logits": row} for row in self.logits(batch)]
+
+    def check_dataset(self, metainfo: dict[str, Any]) -> None:
+        """Raise `InputError` unless the model's outputs fit the dataset's classes."""
+
+    def init_weights(self) -> None:
+        """The layers initialise themselves; mmengine's version would only log every tensor."""
+
+    def forward(self, points: Tensor, mode: str = "tensor", **rest: Any) -> Any:  # type: ignore[override]
+        batch = {"points": points, **rest}
+        if mode == "tensor":
+            return self.logits(batch)
+        if mode == "loss":
+            return {"loss": self.loss(batch)}
+        if mode == "predict":
+            return self.predict(batch)
+        raise InputError(f"mode must be 'tensor', 'loss' or 'predict', not {mode!r}")
+
+    def train_step(self, data: Any, optim_wrapper: OptimWrapper) -> dict[str, Tensor]:
+        batch = self.data_preprocessor(data, True)  # outside autocast: geometry stays float32
+        with optim_wrapper.optim_context(self):
+            loss = self.loss(batch)
+        optim_wrapper.update_params(loss)
+        return {"loss": loss.detach()}

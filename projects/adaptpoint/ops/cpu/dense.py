@@ -1,0 +1,28 @@
+"""Faster CPU routes for dense operations."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_CONVOLVE_FROM = 2**24  # multiply-adds; below this oneDNN's set-up costs more than it saves
+
+
+def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A 1 × 1 convolution reaches oneDNN, which uses AVX-512 on AMD too, where MKL does not."""
+    work = values.numel() * len(weight)
+    if work < _CONVOLVE_FROM or min(weight.shape) < 16 or values.dtype == torch.float64:
+        return F.linear(values, weight, bias)
+    image = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
+    rows = F.conv2d(image, weight[..., None, None], bias).permute(0, 2, 3, 1)
+    return rows.reshape(*values.shape[:-1], -1)
+
+
+def argsort(keys: Tensor) -> Tensor:
+    """Non-negative floats sort as their bits do, and NumPy sorts integers with SIMD."""
+    packed = keys.numpy().view(np.int32).astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(keys.shape[-1])
+    packed.sort()
+    packed &= 0xFFFFFFFF
+    return torch.from_numpy(packed)

@@ -1,0 +1,193 @@
+"""max_j W · relu(u_j − v_i) with the edges' moments, one neighbourhood at a time, in cache."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .lanes import WIDE, filled, load, multiply_add, store, where
+from .launch import Array, Kernel, helper
+from .product import ROWS, padded, panels, product
+
+_CENTERS_PER_TASK = 32
+
+
+def edge_mlp_max(
+    sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    return _EdgeMLPMax.apply(sources, centers, index, weight, moments)
+
+
+class _EdgeMLPMax(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        batch, count, k = index.shape
+        matrix = panels(weight.T)
+        width, shares = len(matrix) * WIDE, -(-count // _CENTERS_PER_TASK)
+        maxima = sources.new_empty(batch, count, width)
+        winners = torch.empty_like(maxima, dtype=torch.int32)
+        sums = sources.new_zeros(batch * shares, 2, width)
+        _forward(len(sums), shares, sources, centers, index, matrix, moments, maxima, winners, sums)
+        ctx.save_for_backward(sources, centers, index, weight, winners)
+        ctx.moments = moments
+        mean, mean_square = sums[..., : len(weight)].sum(0) / (batch * count * k)
+        return maxima[..., : len(weight)], mean, mean_square
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, d_maxima: Tensor, d_mean: Tensor, d_square: Tensor) -> Any:
+        """The maxima reach only their winners. The moments reach an edge a by slope · a + offset,
+        and the weight by the edges' Gram matrix, so no edge output is computed again."""
+        sources, centers, index, weight, winners = ctx.saved_tensors
+        batch, depth = len(sources), sources.shape[2]
+        d_mean, d_square = d_mean / index.numel(), 2 * d_square / index.numel()
+        rows = padded(weight)
+        room = rows.shape[1]
+        dense, trains = room * ctx.moments, len(weight) * ctx.needs_input_grad[3]
+        slope = panels(rows[:, :dense].T * d_square @ rows)
+        d_sources, d_centers = torch.zeros_like(sources), torch.empty_like(centers)
+        d_weight, gram = rows.new_zeros(batch, trains, room), rows.new_zeros(batch, dense + 1, room)
+        _backward(
+            *(batch, sources, centers, index, rows, winners, d_maxima.contiguous()),
+            *(slope, d_mean @ rows, d_sources, d_centers, d_weight, gram),
+        )
+        d_weight, gram = d_weight.sum(0), gram.sum(0)
+        if trains and dense:
+            total, upper = gram[-1], gram[:-1].triu()
+            d_weight += d_mean[:, None] * total + d_square[:, None] * rows @ (
+                upper + upper.triu(1).T
+            )
+        return d_sources, d_centers, None, d_weight[:, :depth] if trains else None, None
+
+
+@helper
+def _fill_edges(sources: Array, center: Array, neighbors: Array, edges: Array) -> int:
+    """Write relu(u_j − v) in whole tiles of rows, leaving out a ball's padding.
+
+    Returns the number of rows. Row 0 also stands for the k − rows copies that were left out.
+    """
+    distinct = len(neighbors)
+    while distinct > 1 and neighbors[distinct - 1] == neighbors[0]:
+        distinct -= 1
+    rows = (distinct + ROWS - 1) // ROWS * ROWS
+    zero = edges.dtype.type(0)
+    for row in range(rows):
+        j = np.uintp(neighbors[row if row < distinct else 0])
+        for c in range(len(center)):
+            value = sources[j, c] - center[c]
+            edges[row, c] = zero if value < zero else value
+    return rows
+
+
+@Kernel
+def _forward(
+    task: int,
+    shares: int,
+    sources: Array,
+    centers: Array,
+    index: Array,
+    matrix: Array,
+    moments: bool,
+    maxima: Array,
+    winners: Array,
+    sums: Array,
+) -> None:
+    b, share = divmod(task, shares)
+    _, count, k = index.shape
+    depth = sources.shape[2]
+    edges = np.empty((k + ROWS, depth), sources.dtype)
+    for i in range(share * _CENTERS_PER_TASK, min((share + 1) * _CENTERS_PER_TASK, count)):
+        rows = _fill_edges(sources[b], centers[b, i], index[b, i], edges)
+        for panel in range(len(matrix)):
+            right, column = matrix[panel], panel * WIDE
+            best, winner = filled(edges, -np.inf, WIDE), filled(winners, 0, WIDE)
+            total = load(sums, (task, 0, column), WIDE)
+            squares = load(sums, (task, 1, column), WIDE)
+            for first in range(0, rows, ROWS):
+                outputs = product(edges, first, right, 0, depth)
+                for row in range(first, first + ROWS):
+                    output = outputs[row - first]
+                    winner = where(output > best, row, winner)
+                    best = where(output > best, output, best)
+                    if moments:
+                        counted = output * (1 + k - rows) if row == 0 else output
+                        total, squares = total + counted, multiply_add(counted, output, squares)
+            store(maxima, (b, i, column), best)
+            store(winners, (b, i, column), winner)
+            store(sums, (task, 0, column), total)
+            store(sums, (task, 1, column), squares)
+
+
+@helper
+def _add_scaled(target: Array, row: int, scale: float, source: Array, source_row: int) -> None:
+    for c in range(0, target.shape[1], WIDE):
+        added = load(source, (source_row, c), WIDE)
+        store(target, (row, c), multiply_add(scale, added, load(target, (row, c), WIDE)))
+
+
+@helper
+def _through_moments(
+    edges: Array, rows: int, k: int, slope: Array, offset: Array, d_edges: Array, gram: Array
+) -> None:
+    """Start the edges' gradient, and add to the Gram matrix's upper half and the sum below it."""
+    room = edges.shape[1]
+    for panel in range(len(slope)):
+        right, column = slope[panel], panel * WIDE
+        for first in range(0, rows, ROWS):
+            outputs = product(edges, first, right, 0, room)
+            for row in range(first, first + ROWS):
+                gradient = outputs[row - first] + load(offset, (column,), WIDE)
+                store(d_edges, (row, column), gradient * (1 + k - rows if row == 0 else 1))
+    for row in range(rows):
+        _add_scaled(gram, room, 1 + k - rows if row == 0 else 1, edges, row)
+    transposed = edges.T
+    for first in range(0, room, ROWS):
+        for column in range(first // WIDE * WIDE, room, WIDE):
+            outputs = product(transposed, first, edges, column, rows)
+            left_out = load(edges, (0, column), WIDE) * (k - rows)
+            for row in range(first, first + ROWS):
+                added = multiply_add(edges[0, row], left_out, outputs[row - first])
+                store(gram, (row, column), load(gram, (row, column), WIDE) + added)
+
+
+@Kernel
+def _backward(
+    b: int,
+    sources: Array,
+    centers: Array,
+    index: Array,
+    weight: Array,
+    winners: Array,
+    d_maxima: Array,
+    slope: Array,
+    offset: Array,
+    d_sources: Array,
+    d_centers: Array,
+    d_weights: Array,
+    grams: Array,
+) -> None:
+    _, count, k = index.shape
+    depth, d_weight, gram = sources.shape[2], d_weights[b], grams[b]
+    edges = np.zeros((k + ROWS, weight.shape[1]), sources.dtype)
+    d_edges, zero = np.empty_like(edges), edges.dtype.type(0)
+    for i in range(count):
+        rows = _fill_edges(sources[b], centers[b, i], index[b, i], edges)
+        if len(gram) > 1:
+            _through_moments(edges, rows, k, slope, offset, d_edges, gram)
+        else:
+            d_edges[:rows].fill(0)
+        for channel in range(len(weight)):
+            gradient, winner = d_maxima[b, i, channel], winners[b, i, channel]
+            _add_scaled(d_edges, winner, gradient, weight, channel)
+            if len(d_weight):
+                _add_scaled(d_weight, channel, gradient, edges, winner)
+        d_centers[b, i].fill(0)
+        for row in range(rows):
+            j = np.uintp(index[b, i, row if row < k else 0])
+            for c in range(depth):
+                passed = d_edges[row, c] if edges[row, c] > zero else zero
+                d_sources[b, j, c] += passed
+                d_centers[b, i, c] -= passed

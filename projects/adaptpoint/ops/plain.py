@@ -1,0 +1,84 @@
+"""Every op in plain torch: the back end of any device without kernels, and the tests' oracle."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_PAIRS_AT_ONCE = 2**24  # bounds the distance matrix, so that large clouds fit in memory
+
+linear = F.linear
+attention = F.scaled_dot_product_attention
+
+
+def gather(values: Tensor, index: Tensor) -> Tensor:
+    """Look (B, ...) indices up in (B, N, ...) values."""
+    starts = torch.arange(len(values), device=index.device) * values.shape[1]
+    rows = index.flatten(1) + starts[:, None]
+    return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, index.shape)
+
+
+def squared_distances(points: Tensor, queries: Tensor) -> Tensor:
+    """(B, M, N), from direct differences, summed in the order that the kernels use."""
+    x, y, z = (queries[:, :, None, axis] - points[:, None, :, axis] for axis in range(3))
+    return x * x + y * y + z * z
+
+
+def _query_blocks(points: Tensor, queries: Tensor) -> Iterator[Tensor]:
+    yield from queries.split(max(1, _PAIRS_AT_ONCE // points.shape[:2].numel()), 1)
+
+
+def farthest_point_sample(points: Tensor, count: int) -> Tensor:
+    picks = [torch.zeros(len(points), 1, dtype=torch.long, device=points.device)]
+    distances = torch.full_like(points[..., 0], torch.inf)
+    for _ in range(count - 1):
+        to_last = squared_distances(points, gather(points, picks[-1]))[:, 0]
+        distances = distances.minimum(to_last).scatter(1, picks[-1], -1)
+        picks.append(distances.argmax(1, keepdim=True))
+    return torch.cat(picks, 1)
+
+
+def ball_query(points: Tensor, centers: Tensor, radius: float, k: int) -> Tensor:
+    count, found = points.shape[1], []
+    for block in _query_blocks(points, centers):
+        distances = squared_distances(points, block)
+        inside = torch.arange(count, device=points.device).where(distances < radius * radius, count)
+        index = F.pad(
+            inside.topk(min(k, count), largest=False).values, (0, max(k - count, 0)), value=count
+        )
+        first = index[..., :1].where(index[..., :1] < count, distances.argmin(2, keepdim=True))
+        found.append(index.where(index < count, first))
+    return torch.cat(found, 1)
+
+
+def knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    distances, index = [], []
+    for block in _query_blocks(points, queries):
+        ranked = squared_distances(points, block).sort(stable=True)
+        distances.append(ranked.values[..., :k].clone())
+        index.append(ranked.indices[..., :k].clone())
+    return torch.cat(distances, 1), torch.cat(index, 1)
+
+
+def neighbor_max(features: Tensor, index: Tensor) -> Tensor:
+    return gather(features, index).max(2).values
+
+
+def neighbor_sum(features: Tensor, index: Tensor, weights: Tensor) -> Tensor:
+    return (gather(features, index) * weights[..., None]).sum(2)
+
+
+def edge_mlp_max(
+    sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    edges = F.linear((gather(sources, index) - centers[:, :, None]).relu(), weight)
+    maxima = edges.max(2).values.to(sources.dtype)
+    if not moments:
+        return maxima, weight.new_zeros(len(weight)), weight.new_zeros(len(weight))
+    rows = edges.flatten(0, 2).to(sources.dtype)
+    return maxima, rows.mean(0), rows.square().mean(0)
+
+
+def argsort(keys: Tensor) -> Tensor:
+    return keys.sort(stable=True).indices

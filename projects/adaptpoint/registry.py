@@ -1,0 +1,30 @@
+"""Children of mmengine's registries. Each loads its modules when first asked for a name."""
+
+from mmengine import registry as root
+from mmengine.registry import Registry
+
+
+def _child(parent: Registry, *modules: str) -> Registry:
+    locations = [f"adaptpoint.{module}" for module in modules]
+    return Registry(parent.name, parent=parent, scope="adaptpoint", locations=locations)
+
+
+DATASETS = _child(root.DATASETS, "datasets")
+FUNCTIONS = _child(root.FUNCTIONS, "datasets")
+TRANSFORMS = _child(root.TRANSFORMS, "transforms")
+MODELS = _child(root.MODELS, "models")
+METRICS = _child(root.METRICS, "evaluation")
+HOOKS = _child(root.HOOKS, "engine")
+LOOPS = _child(root.LOOPS, "engine")
+OPTIM_WRAPPERS = _child(root.OPTIM_WRAPPERS, "engine")
+OPTIM_WRAPPER_CONSTRUCTORS = _child(root.OPTIM_WRAPPER_CONSTRUCTORS, "engine")
+PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS, "engine")
+RUNNERS = _child(root.RUNNERS, "engine")
+
+# mmengine looks these up under the default scope, and warns where the scope has none.
+DATA_SAMPLERS = _child(root.DATA_SAMPLERS)
+EVALUATOR = _child(root.EVALUATOR)
+LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
+OPTIMIZERS = _child(root.OPTIMIZERS)
+VISBACKENDS = _child(root.VISBACKENDS)
+VISUALIZERS = _child(root.VISUALIZERS)
