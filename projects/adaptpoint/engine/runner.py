@@ -94,6 +94,7 @@ class AdaptPointRunner(runner.Runner):
                 dataloader["dataset"] = DATASETS.build(dataloader["dataset"])
             # mmengine would seed the workers alike in every epoch; torch does not.
             dataloader.setdefault("worker_init_fn", {"type": _keep_torch_seed})
+            dataloader.setdefault("pin_memory", torch.cuda.is_available())
             if "batch_size" in dataloader:  # or dropping the last batch could drop everything
                 per_rank = -(-len(dataloader["dataset"]) // dist.get_world_size())
                 dataloader["batch_size"] = min(dataloader["batch_size"], per_rank)

@@ -2,22 +2,40 @@
 
 import functools
 import importlib
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.torch_version import TorchVersion
 
 from . import plain
 
 
 @functools.cache
-def _backend(device_type: str) -> ModuleType:
+def _triton_works() -> bool:
+    try:
+        triton = importlib.import_module("triton")
+        if TorchVersion(triton.__version__) < "3.6":
+            raise RuntimeError(f"the kernels need version 3.6, not {triton.__version__}")
+        triton.runtime.driver.active.get_current_target()  # builds its launcher with a C compiler
+    except Exception as error:
+        warnings.warn(f"GPU ops take their slower torch form. Triton: {error}", stacklevel=1)
+        return False
+    return True
+
+
+@functools.cache
+def backend(device_type: str, dtype: torch.dtype) -> ModuleType:
     if device_type == "cpu":
         return importlib.import_module(".cpu", __package__)
+    if device_type == "cuda" and dtype == torch.float32 and _triton_works():
+        return importlib.import_module(".gpu", __package__)
     return plain
 
 
 def kernel(name: str, tensor: Tensor) -> Callable[..., Any]:
     """The op `name` for the tensor's device, or its plain form where that has no kernel."""
-    return getattr(_backend(tensor.device.type), name, None) or getattr(plain, name)
+    return getattr(backend(tensor.device.type, tensor.dtype), name, None) or getattr(plain, name)

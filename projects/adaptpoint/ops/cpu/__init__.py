@@ -4,6 +4,7 @@ from functools import partial
 
 from ..pooling import NeighborMax, NeighborSum
 from . import pooling
+from .narrow_attention import attention
 from .dense import argsort, linear
 from .edge_mlp import edge_mlp_max
 from .sampling import farthest_point_sample
@@ -11,14 +12,3 @@ from .search import ball_query, knn
 
 neighbor_max = partial(NeighborMax.apply, pooling)
 neighbor_sum = partial(NeighborSum.apply, pooling)
-
-__all__ = [
-    "argsort",
-    "ball_query",
-    "edge_mlp_max",
-    "farthest_point_sample",
-    "knn",
-    "linear",
-    "neighbor_max",
-    "neighbor_sum",
-]

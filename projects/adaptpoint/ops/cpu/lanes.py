@@ -14,6 +14,8 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from .launch import helper
+
 Vector = Any  # a `Lanes` value, as a kernel sees it
 
 _AVX512 = config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f", False)
@@ -124,6 +126,21 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def split_power_of_two(_: Any, x: Any) -> Any:
+    """2ⁿ and x − n, for the integer n nearest to each float32 x between −126 and 127."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, integers = args[0].type, ir.VectorType(cgutils.int32_t, x.width)
+        nearest = _call(builder, "rint", floats, [args[0]])
+        biased = builder.add(builder.fptosi(nearest, integers), integers([127] * x.width))
+        power = builder.bitcast(builder.shl(biased, integers([23] * x.width)), floats)
+        parts = [power, builder.fsub(args[0], nearest)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(x, 2)(x), emit
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A mask as an integer whose lowest bit is lane 0."""
 
@@ -188,9 +205,28 @@ def _define(python_operator: Callable[..., Any], for_floats: str, for_integers: 
 _define(operator.add, "fadd", "add")
 _define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul", "mul")
+_define(operator.truediv, "fdiv", "sdiv")
 _define(operator.and_, "and_", "and_")
 _define(operator.or_, "or_", "or_")
 _define(operator.lt, "<", "<")
 _define(operator.le, "<=", "<=")
 _define(operator.gt, ">", ">")
 _define(operator.eq, "==", "==")
+
+
+@helper
+def maximum(a: Vector, b: Vector) -> Vector:
+    return where(a > b, a, b)
+
+
+@helper
+def exp2(x: Vector) -> Vector:
+    """2ˣ to float32's precision, but never under 2⁻⁶⁰, which keeps clear of slow denormals."""
+    power, rest = split_power_of_two(where(x < -60, -60, x))
+    # A minimax polynomial for 2^rest on [−½, ½].
+    series = multiply_add(rest, 1.535336188e-4, 1.339887440e-3)
+    series = multiply_add(series, rest, 9.618437357e-3)
+    series = multiply_add(series, rest, 5.550332471e-2)
+    series = multiply_add(series, rest, 2.402264791e-1)
+    series = multiply_add(series, rest, 6.931472028e-1)
+    return multiply_add(series, rest, 1) * power

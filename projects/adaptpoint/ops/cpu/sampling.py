@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .lanes import NARROW, bits, filled, largest, load, lowest_bit, smallest, store, where
+from .lanes import NARROW, bits, filled, largest, load, lowest_bit, maximum, smallest, store, where
 from .launch import Array, Kernel, helper, round_up
-from .tiles import load_xyz, maximum, sort_into_tiles, squared_distance, squared_gap, xyz_at
+from .tiles import load_xyz, sort_into_tiles, squared_distance, squared_gap, xyz_at
 
 _TAKEN = -1  # below every distance, so that not even a duplicate is picked twice
 

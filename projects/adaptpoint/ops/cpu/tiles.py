@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .lanes import NARROW, Vector, load, where
+from .lanes import NARROW, Vector, load, maximum
 from .launch import Array, Kernel, helper, round_up
 
 _AXIS_BITS = 10
@@ -102,11 +102,6 @@ def _sort(
             for i in range(tile * size, (tile + 1) * size):
                 low, high = min(low, xyz[b, axis, i]), max(high, xyz[b, axis, i])
             boxes[b, axis, tile], boxes[b, 3 + axis, tile] = low, high
-
-
-@helper
-def maximum(a: Vector, b: Vector) -> Vector:
-    return where(a > b, a, b)
 
 
 @helper

@@ -1,0 +1,10 @@
+"""The Triton back end, for float32. Its functions trust the front to have checked their arguments."""
+
+from functools import partial
+
+from ..pooling import NeighborMax, NeighborSum
+from . import pooling
+from .search import ball_query, farthest_point_sample, knn
+
+neighbor_max = partial(NeighborMax.apply, pooling)
+neighbor_sum = partial(NeighborSum.apply, pooling)

@@ -1,0 +1,102 @@
+import pytest
+import torch
+from helpers import with_gradients
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from adaptpoint import ops
+from adaptpoint.ops import plain
+
+
+@pytest.fixture(params=["full", "padded", "single"])
+def index(request):
+    """(2, 19, k) into 37 points."""
+    if request.param == "padded":
+        cloud = torch.rand(2, 37, 3)
+        return plain.ball_query(cloud, cloud[:, :19] * 1.5, 0.4, 10)
+    return torch.randint(37, (2, 19, 7 if request.param == "full" else 1))
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_neighbor_max_equals_its_twin(on_backend, index, tied):
+    features = torch.randn(2, 37, 70).round() if tied else torch.randn(2, 37, 70)
+    assert_close(
+        with_gradients(ops.neighbor_max, on_backend(features), on_backend(index)),
+        with_gradients(plain.neighbor_max, features, index),
+    )
+
+
+def test_neighbor_sum_equals_its_twin(on_backend, index):
+    inputs = torch.randn(2, 37, 70), index, torch.randn(index.shape)
+    assert_close(
+        with_gradients(ops.neighbor_sum, *map(on_backend, inputs)),
+        with_gradients(plain.neighbor_sum, *inputs),
+    )
+
+
+def test_edge_moments_are_those_of_the_edges(on_backend, index):
+    def directly(sources, centers, index):
+        edges = (plain.gather(sources, index) - centers[:, :, None]).flatten(0, 2)
+        return edges.mean(0), edges.var(0, correction=0)
+
+    inputs = torch.randn(2, 37, 5) + 30, torch.randn(2, 19, 5) + 30, index
+    assert_close(
+        with_gradients(ops.edge_moments, *map(on_backend, inputs)),
+        with_gradients(directly, *inputs),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("moments", [False, True])
+@pytest.mark.parametrize(("depth", "width"), [(5, 3), (64, 128), (70, 67)])
+def test_edge_mlp_max_equals_the_edges_written_out(on_backend, index, moments, depth, width):
+    def directly(sources, centers, index, weight):
+        edges = (plain.gather(sources, index) - centers[:, :, None]).relu() @ weight.T
+        mean, variance = edges.mean((0, 1, 2)), edges.var((0, 1, 2), correction=0)
+        return edges.max(2).values, mean * moments, variance * moments
+
+    inputs = (
+        torch.randn(2, 37, depth),
+        torch.randn(2, 19, depth),
+        index,
+        torch.randn(width, depth) / depth**0.5,
+    )
+    fused = with_gradients(lambda *x: ops.edge_mlp_max(*x, moments), *map(on_backend, inputs))
+    assert_close(fused, with_gradients(directly, *inputs), atol=1e-4, rtol=1e-4)
+
+
+def test_interpolation_weighs_the_three_nearest_by_inverse_distance(on_backend):
+    points = F.pad(torch.tensor([[[1.0], [2], [-4], [9]]]), (0, 2))
+    features, queries = (
+        torch.tensor([[[1.0], [10], [100], [1000]]]),
+        points[:, :2] * torch.tensor([[0], [1]]),
+    )
+    spread = ops.interpolate(*map(on_backend, (features, points, queries)), power=1)
+    assert_close(spread.cpu().flatten(), torch.tensor([(1 + 5 + 25) / 1.75, 10]))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 203, 16), (1, 2, 128, 32), (2, 4, 4, 256)])
+def test_attention_equals_the_softmax_written_out(shape):
+    def directly(q, k, v):
+        return (q @ k.mT / shape[3] ** 0.5).softmax(-1) @ v
+
+    inputs = [torch.randn(shape) * 1.5 for _ in range(3)]
+    assert_close(
+        with_gradients(ops.attention, *inputs),
+        with_gradients(directly, *inputs),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+def test_linear_equals_torchs():
+    inputs = torch.randn(2, 2000, 64), torch.randn(70, 64), torch.randn(70)
+    assert_close(
+        with_gradients(ops.linear, *inputs), with_gradients(F.linear, *inputs), atol=1e-3, rtol=1e-4
+    )
+
+
+def test_argsort_is_stable():
+    keys = torch.randint(20, (3, 100)) / 7
+    assert torch.equal(ops.argsort(keys), plain.argsort(keys))
