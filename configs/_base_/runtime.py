@@ -11,3 +11,4 @@ log_processor = dict(mean_pattern="loss|time|masked|deform")
 
 # There is no validation loop: the benchmarks have no validation split, so the last epoch counts.
 test_cfg = dict(type="RobustnessLoop", corrupted_root=None, protocol="full", baseline=None)
+tta_model = dict(type="VotingTTA", views=12)  # for --tta

@@ -3,6 +3,9 @@
 points   (B, N, 3 + C) floats, xyz first
 label    (B,) int64 classes
 part     (B, N) int64 classes of single points, where the dataset has them
+
+After clouds have been mixed, `mix_labels` (B, K) and `mix_weights` (B, K) say which classes make
+up what share of each.
 """
 
 from typing import Any
@@ -14,8 +17,9 @@ from .ops import gather
 
 Batch = dict[str, Any]
 
-POINT_LABELS = ("part",)
+POINT_LABELS = ("part", "pts_semantic_mask", "pts_instance_mask")  # the last two are mmdet3d's
 UNLABELED = -1  # a point that is neither trained on nor scored
+STRAY = -2  # a point of no part that is scored all the same, as in the official ShapeNet-C
 
 
 def xyz_of(batch: Batch) -> Tensor:
@@ -49,3 +53,17 @@ def with_new_points(batch: Batch, xyz: Tensor, source: Tensor | None) -> Batch:
         batch = unlabel_points(take_points(batch, source.clamp_min(0)), source < 0)
         batch["points"] = batch["points"].masked_fill(source[..., None] < 0, 0)
     return with_xyz(batch, xyz)
+
+
+def label_mixture(batch: Batch) -> tuple[Tensor, Tensor]:
+    """Each cloud's (B, K) classes and their weights, which sum to 1."""
+    if "mix_labels" in batch:
+        return batch["mix_labels"], batch["mix_weights"]
+    labels = batch["label"].reshape(-1, 1).long()
+    return labels, torch.ones_like(labels, dtype=batch["points"].dtype)
+
+
+def soft_labels(batch: Batch, num_classes: int) -> Tensor:
+    """(B, num_classes) targets for `cross_entropy`, mixed or not."""
+    labels, weights = label_mixture(batch)
+    return weights.new_zeros(len(labels), num_classes).scatter_add_(1, labels, weights)

@@ -1,7 +1,10 @@
 """Finds the shipped configs. It imports nothing heavy, so other projects' configs can call it."""
 
 import difflib
+import functools
 import os
+import re
+import tempfile
 from pathlib import Path
 
 from .errors import InputError
@@ -31,6 +34,30 @@ def config_path(name: str | os.PathLike[str]) -> str:
     names = config_names()
     if len(same_stem := [known for known in names if known.endswith(f"/{bare}")]) == 1:
         return str(CONFIGS / f"{same_stem[0]}.py")
+    if composed := _composed(bare, names):
+        return composed
     close = difflib.get_close_matches(Path(bare).name, names, 1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise InputError(f"{name}: no such config file or name. {hint}`adaptpoint list` shows them all")
+
+
+@functools.cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="adaptpoint-")
+
+
+def _composed(name: str, shipped: list[str]) -> str | None:
+    """Any method goes with any backbone: its PointNeXt config, on that backbone's plain one."""
+    if name.count("_") != 2:
+        return None
+    method, backbone, dataset = name.split("_")
+    sibling, plain = f"{method}_pointnext_{dataset}", f"plain_{backbone}_{dataset}"
+    if sibling not in shipped or plain not in shipped:
+        return None
+    text = (CONFIGS / f"{sibling}.py").read_text(encoding="utf-8")
+    text = text.replace(f"plain_pointnext_{dataset}", plain)
+    path = Path(_scratch().name, f"{name}.py")
+    path.write_text(
+        re.sub(r'"([\w/]+\.py)"', lambda base: repr(str(CONFIGS / base[1])), text), encoding="utf-8"
+    )
+    return str(path)

@@ -1,11 +1,11 @@
 import pytest
 import torch
-from helpers import with_gradients
 from torch.nn import functional as F
 from torch.testing import assert_close
 
 from adaptpoint import ops
 from adaptpoint.ops import plain
+from helpers import with_gradients
 
 
 @pytest.fixture(params=["full", "padded", "single"])

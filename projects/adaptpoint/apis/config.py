@@ -1,7 +1,7 @@
 """Loading a config and applying the usual overrides."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -18,7 +18,14 @@ _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _OPTIONAL_KEYS = frozenset(
     {"work_dir", "load_from", "resume", "launcher", "val_dataloader", "val_cfg", "val_evaluator"}
     | {"custom_hooks", "custom_imports", "visualizer", "log_level", "experiment_name", "env_cfg"}
-    | {"sync_bn", "find_unused_parameters", "auto_scale_lr", "param_scheduler", "compile"}
+    | {
+        "sync_bn",
+        "find_unused_parameters",
+        "auto_scale_lr",
+        "param_scheduler",
+        "compile",
+        "finetune_from",
+    }
 )
 
 
@@ -31,6 +38,8 @@ def load_config(
     epochs: int | None = None,
     seed: int | None = None,
     amp: bool = False,
+    tta: bool = False,
+    defenses: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
 ) -> Config:
     """Read a config file, or a shipped config by name. `options` has dotted keys."""
@@ -57,6 +66,15 @@ def load_config(
             cfg.merge_from_dict({"randomness.seed": seed})
         if epochs is not None:
             rescale_schedules(cfg, epochs)
+        if tta:
+            voting = {"type": "PrepareTTAHook", "tta_cfg": cfg.tta_model}
+            cfg.custom_hooks = [*cfg.get("custom_hooks", ()), voting]
+        if defenses:
+            steps = [
+                *cfg.data_preprocessor.get("defenses", ()),
+                *({"type": name.upper()} for name in defenses),
+            ]
+            cfg.data_preprocessor.defenses = steps
         if amp:
             single = "optimizer" in cfg.optim_wrapper
             for wrapper in [cfg.optim_wrapper] if single else cfg.optim_wrapper.values():
@@ -90,24 +108,24 @@ def _set_data_root(cfg: Config, root: str) -> None:
 
 
 def rescale_schedules(cfg: Config, epochs: int) -> None:
-    """Set the number of epochs, and stretch every schedule that counts epochs to match."""
+    """Set the number of epochs, and stretch every schedule to match."""
     require(epochs > 0, f"the number of epochs must be positive, not {epochs}")
     stretch = Fraction(epochs, cfg.train_cfg.max_epochs)
     cfg.train_cfg.max_epochs = epochs
 
     def visit(node: Any) -> None:
         if isinstance(node, dict) and "type" in node:
-            if node.get("by_epoch", True):
-                _stretch(node, stretch)
+            _stretch(node, stretch)
         elif node:
             for child in node.values() if isinstance(node, dict) else node:
                 visit(child)
 
     visit(cfg.get("param_scheduler"))
+    visit([hook for hook in cfg.get("custom_hooks") or () if "step_size" in hook])
 
 
 def _stretch(scheduler: dict[str, Any], stretch: Fraction) -> None:
-    for key in scheduler.keys() & {"T_max", "step_size"}:
+    for key in scheduler.keys() & {"T_max", "step_size", "patience"}:
         scheduler[key] = max(1, round(scheduler[key] * stretch))
     for key in scheduler.keys() & {"milestones", "periods"}:
         scheduler[key] = [max(1, round(epoch * stretch)) for epoch in scheduler[key]]

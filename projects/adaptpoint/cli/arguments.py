@@ -33,6 +33,10 @@ def add_config(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data-root", metavar="D", help="the folder that holds the dataset's files"
     )
+    add_options(parser)
+
+
+def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",

@@ -1,4 +1,4 @@
-"""train, test, corrupt and list."""
+"""train, test, corrupt, convert and list."""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -20,6 +20,9 @@ def add_commands(commands: Any) -> None:
         "--resume", action="store_true", help="go on from the work folder's last checkpoint"
     )
     parser.add_argument("--amp", action="store_true", help="train in bfloat16")
+    parser.add_argument(
+        "--finetune", metavar="CHECKPOINT", help="start from its backbone, with a new head"
+    )
 
     parser = add_command(commands, "test", test)
     add_config(parser)
@@ -30,6 +33,11 @@ def add_commands(commands: Any) -> None:
     add_config(parser)
     parser.add_argument("--out", required=True, metavar="D", help="the folder for the 36 files")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="default: 0")
+
+    parser = add_command(commands, "convert", convert)
+    add_config(parser)
+    parser.add_argument("published", help="a checkpoint from the network's authors")
+    parser.add_argument("out", help="the checkpoint to write")
 
     add_command(commands, "list", list_configs)
 
@@ -50,12 +58,21 @@ def _add_scoring(parser: ArgumentParser) -> None:
         choices=("full", "crop"),
         help="feed every point (default), or cut added points off",
     )
+    add("--tta", action="store_true", help="vote over 12 turns about the up axis")
+    add(
+        "--defense",
+        action="append",
+        choices=("srs", "sor"),
+        help="a test-time step in front of the model",
+    )
+    add("--perturbations", action="store_true", help="also run the RSMix paper's robustness test")
     add("--baseline", metavar="RESULTS", help="a results.json to measure CE against")
 
 
 def _run_config(args: Namespace, options: dict[str, Any], **overrides: Any) -> Any:
     scoring = {
-        f"test_cfg.{name}": getattr(args, name) for name in ("clean_only", "protocol", "baseline")
+        f"test_cfg.{name}": getattr(args, name)
+        for name in ("clean_only", "protocol", "baseline", "perturbations")
     }
     launched = {"launcher": int(os.environ.get("WORLD_SIZE", 1)) > 1 and "pytorch"}  # by torchrun
     return config_from(
@@ -63,6 +80,8 @@ def _run_config(args: Namespace, options: dict[str, Any], **overrides: Any) -> A
         scoring | launched | options,
         corrupted_root=args.corrupted_root,
         work_dir=args.work_dir,
+        tta=args.tta,
+        defenses=args.defense or (),
         **overrides,
     )
 
@@ -72,7 +91,13 @@ def train(args: Namespace) -> None:
     from .. import apis
 
     apis.train(
-        _run_config(args, {"resume": args.resume}, epochs=args.epochs, seed=args.seed, amp=args.amp)
+        _run_config(
+            args,
+            {"resume": args.resume, "finetune_from": args.finetune},
+            epochs=args.epochs,
+            seed=args.seed,
+            amp=args.amp,
+        )
     )
 
 
@@ -91,6 +116,16 @@ def corrupt(args: Namespace) -> None:
     print(
         f"Wrote a generated suite (seed {args.seed}) to {args.out}. It is not the official benchmark."
     )
+
+
+def convert(args: Namespace) -> None:
+    """Turn a published checkpoint into one of ours, without running any code from it."""
+    from .. import apis
+
+    layout = apis.convert(config_from(args), args.published, args.out)
+    print(f"Wrote {args.out} from the {layout.name} layout: no key left over, none missing.")
+    if layout.backbone_only:
+        print("It holds a backbone only. Start training from it with --finetune.")
 
 
 def list_configs(args: Namespace) -> None:

@@ -5,3 +5,4 @@ from .modelnet import ModelNet10, ModelNet40
 from .scanobjectnn import ScanObjectNN
 from .suites import GeneratedSuite, StoredSuite
 from .synthetic import SyntheticShapes
+from .shapenetpart import ShapeNetPart

@@ -1,7 +1,8 @@
 """Datasets that live in memory and hand out whole batches."""
 
 import copy
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ class CloudDataset(Dataset):
 
     name: str
     classes: Sequence[str]
+    parts: Mapping[str, Sequence[str]] = {}  # each class's part names, if points are labelled
     unit_ball = True  # whether the stored clouds are normalised
     benchmark: str | None = None  # the official corrupted suite with these classes
 
@@ -51,7 +53,7 @@ class CloudDataset(Dataset):
 
     def read_suite_file(self, path: Path) -> Clouds:
         """Read one file of the official corrupted suite."""
-        return read_clouds(path, len(self.classes))
+        return read_clouds(path, len(self.classes), parts=bool(self.parts))
 
     def full_init(self) -> Clouds:
         if self._clouds is None:
@@ -64,7 +66,24 @@ class CloudDataset(Dataset):
 
     @property
     def metainfo(self) -> dict[str, Any]:
-        return {"name": self.name, "classes": list(self.classes), "up_axis": "y"}
+        metainfo: dict[str, Any] = {
+            "name": self.name,
+            "classes": list(self.classes),
+            "up_axis": "y",
+        }
+        if self.parts:
+            metainfo |= {"parts": self.part_names, "part_owners": self.part_owners}
+        return metainfo
+
+    @property
+    def part_names(self) -> list[str]:
+        """Parts are numbered through all classes."""
+        return [f"{name} {part}" for name, parts in self.parts.items() for part in parts]
+
+    @property
+    def part_owners(self) -> list[int]:
+        """The class that each part belongs to."""
+        return [label for label, parts in enumerate(self.parts.values()) for _ in parts]
 
     def with_clouds(self, clouds: Clouds) -> "CloudDataset":
         """The same dataset over other clouds, such as a corrupted split."""
@@ -75,8 +94,15 @@ class CloudDataset(Dataset):
     def __len__(self) -> int:
         return len(self.clouds["label"])
 
+    def get_data_info(self, index: int) -> Batch:
+        """A sample as it is stored."""
+        return {key: values[index].clone() for key, values in self.clouds.items()}
+
     def __getitem__(self, index: int) -> Batch:
-        return self.pipeline({key: values[index].clone() for key, values in self.clouds.items()})
+        # A mixing transform draws its partner from the dataset, as in mmdet3d.
+        sample = self.pipeline({**self.get_data_info(index), "dataset": self})
+        del sample["dataset"]
+        return sample
 
     def __getitems__(self, indices: list[int]) -> Sequence[Batch]:
         return _Rows(self, indices)
@@ -107,5 +133,22 @@ def select(clouds: Clouds, rows: Tensor | slice) -> Clouds:
     return {key: values[rows] for key, values in clouds.items()}
 
 
-def concatenate(pieces: Sequence[Clouds]) -> Clouds:
+def numbered_files(folder: Path, stem: str) -> list[Path]:
+    """`{stem}0.h5` up to the highest number found, so that a gap shows as a missing file."""
+    found = [
+        int(match[1])
+        for path in folder.iterdir()
+        if (match := re.fullmatch(rf"{stem}(\d+)\.h5", path.name))
+    ]
+    return [folder / f"{stem}{number}.h5" for number in range(max(found, default=-1) + 1)]
+
+
+def concatenate(pieces: Sequence[Clouds], paths: Sequence[Path] = ()) -> Clouds:
+    """`paths` are the files that the pieces came from, to name one that does not fit."""
+    for path, piece in zip(paths, pieces, strict=False):
+        found, wanted = piece["points"].shape[1], pieces[0]["points"].shape[1]
+        require(
+            found == wanted,
+            f"{path}: has {found} points to a cloud, but {paths[0].name} has {wanted}",
+        )
     return {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}

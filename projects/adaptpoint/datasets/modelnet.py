@@ -1,4 +1,3 @@
-import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -6,12 +5,13 @@ import numpy as np
 import torch
 
 from ..errors import InputError, require
+from ..geometry.draws import fixed_permutation
 from ..geometry.frames import normalize
 from ..io.files import PathLike, existing_folder, read_lines
 from ..io.hdf5 import read_clouds
 from ..io.text import read_xyz
 from ..registry import DATASETS
-from .base import WHERE_TO_GET, CloudDataset, Clouds, concatenate, select
+from .base import WHERE_TO_GET, CloudDataset, Clouds, concatenate, numbered_files, select
 
 
 @DATASETS.register_module()
@@ -19,6 +19,7 @@ class ModelNet40(CloudDataset):
     """CAD models (Wu et al. 2015), from the HDF5 release or the resampled text release.
 
     A cloud is the first `num_points` of the stored ones. Text clouds are then normalised.
+    `per_class=(start, stop)` keeps that slice of each class, in a fixed random order.
     """
 
     name = "ModelNet40"
@@ -32,14 +33,34 @@ class ModelNet40(CloudDataset):
     benchmark: str | None = "ModelNet-C"
 
     def __init__(
-        self, data_root: PathLike, split: str, num_points: int = 1024, **options: Any
+        self,
+        data_root: PathLike,
+        split: str,
+        num_points: int = 1024,
+        per_class: tuple[int, int] | None = None,
+        **options: Any,
     ) -> None:
-        self.data_root = Path(data_root)
+        self.data_root, self.per_class = Path(data_root), per_class
+        if per_class is not None:
+            self.name = (
+                f"{self.name}, {split} shapes {per_class[0]} to {per_class[1]} of each class"
+            )
         super().__init__(split, num_points, **options)
 
     def load(self) -> Clouds:
+        clouds = self._load_all()
+        if self.per_class is None:
+            return clouds
+        order = fixed_permutation(len(clouds["label"]), 0)
+        rows = [
+            order[clouds["label"][order] == n][slice(*self.per_class)]
+            for n in range(len(self.classes))
+        ]
+        return select(clouds, torch.cat(rows))
+
+    def _load_all(self) -> Clouds:
         root = existing_folder(self.data_root, WHERE_TO_GET)
-        shape_list = root / f"{self.name.lower()}_{self.split}.txt"
+        shape_list = root / f"modelnet{len(self.classes)}_{self.split}.txt"
         if paths := self._hdf5_files():
             return self._load_hdf5(paths)
         require(
@@ -61,15 +82,7 @@ class ModelNet40(CloudDataset):
             names = [PureWindowsPath(line).name for line in read_lines(listing)]
             require(names, f"{listing}: lists no files")
             return [self.data_root / name for name in names]
-        pattern = re.compile(rf"ply_data_{self.split}(\d+)\.h5")
-        found = [
-            int(m[1]) for path in self.data_root.iterdir() if (m := pattern.fullmatch(path.name))
-        ]
-        # Counting from 0 makes a gap in the numbers an error.
-        return [
-            self.data_root / f"ply_data_{self.split}{n}.h5"
-            for n in range(max(found, default=-1) + 1)
-        ]
+        return numbered_files(self.data_root, f"ply_data_{self.split}")
 
     def _load_hdf5(self, paths: list[Path]) -> Clouds:
         names_file, stored = self.data_root / "shape_names.txt", ModelNet40.classes
@@ -80,12 +93,7 @@ class ModelNet40(CloudDataset):
             if stray := [name for name in stored if name not in ModelNet40.classes]:
                 raise InputError(f"{names_file}: {stray[0]!r} is not a ModelNet class")
         pieces = [read_clouds(path, len(stored), self.num_points) for path in paths]
-        for path, piece in zip(paths, pieces, strict=True):
-            found, wanted = piece["points"].shape[1], pieces[0]["points"].shape[1]
-            require(
-                found == wanted, f"{path}: has {found} points to a cloud, {paths[0].name} {wanted}"
-            )
-        return self._own_classes(concatenate(pieces), stored, self.data_root)
+        return self._own_classes(concatenate(pieces, paths), stored, self.data_root)
 
     def _own_classes(self, clouds: Clouds, stored: tuple[str, ...], origin: Path) -> Clouds:
         """Keep the clouds of this dataset's classes, and number them in its order."""

@@ -126,7 +126,7 @@ class StoredSuite(Suite):
     def load(self, split: Split) -> Clouds:
         path = self.folder / split.file_name
         if self.mark:
-            return read_clouds(path, len(self.dataset.classes))
+            return read_clouds(path, len(self.dataset.classes), parts=bool(self.dataset.parts))
         return self.dataset.read_suite_file(path)
 
 

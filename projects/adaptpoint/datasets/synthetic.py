@@ -10,8 +10,6 @@ from .base import CloudDataset, Clouds
 from .shapes import PARTS, SHAPES
 from .surfaces import Array
 
-_PART_NAMES = [f"{shape} {part}" for shape, parts in PARTS.items() for part in parts]
-
 
 @DATASETS.register_module()
 class SyntheticShapes(CloudDataset):
@@ -22,6 +20,7 @@ class SyntheticShapes(CloudDataset):
 
     name = "built-in shapes"
     classes = tuple(SHAPES)
+    parts = PARTS
 
     def __init__(
         self, split: str, per_class: int, num_points: int = 1024, seed: int = 0, **options: Any
@@ -29,10 +28,6 @@ class SyntheticShapes(CloudDataset):
         require(per_class > 0, f"per_class must be positive, not {per_class}")
         self.per_class, self.seed = per_class, seed
         super().__init__(split, num_points, **options)
-
-    @property
-    def metainfo(self) -> dict[str, Any]:
-        return {**super().metainfo, "parts": list(_PART_NAMES)}
 
     def load(self) -> Clouds:
         count = self.per_class * len(self.classes)
@@ -47,7 +42,7 @@ class SyntheticShapes(CloudDataset):
         rng = np.random.default_rng([self.seed, self.split == "test", index])
         name, heading = self.classes[index % len(self.classes)], rng.uniform(-0.3, 0.3)
         pieces = [
-            (_PART_NAMES.index(f"{name} {part}"), surface.turned("y", heading))
+            (self.part_names.index(f"{name} {part}"), surface.turned("y", heading))
             for part, surfaces in SHAPES[name](rng.uniform).items()
             for surface in surfaces
         ]

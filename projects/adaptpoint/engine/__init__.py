@@ -1,6 +1,6 @@
 """The runner, and its optimiser wrappers, hooks, loops and checkpoints."""
 
-from . import hooks
+from . import hooks, schedules
 from .loops import RobustnessLoop, SeededTrainLoop
 from .optim import (
     FusedOptimWrapperConstructor,

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmengine.config import Config
 from torch import Tensor, nn
 
 from .. import __version__
@@ -38,6 +39,20 @@ def plain(value: Any) -> Any:
     return getattr(value, "__name__", None) or str(
         value
     )  # a class in a config: its registered name
+
+
+def describe(cfg: Config, metainfo: dict[str, Any], seed: int | None) -> dict[str, Any]:
+    """What a checkpoint needs, to be used without its config."""
+    model = dict(cfg.get("model", {}))
+    if "data_preprocessor" in cfg:
+        model.setdefault("data_preprocessor", cfg.data_preprocessor)
+    return {
+        "config_name": Path(cfg.filename).stem if cfg.filename else None,
+        "seed": seed,
+        "model": plain(model),
+        "dataset_meta": metainfo,
+        "num_points": (cfg.get("test_dataloader") or {}).get("dataset", {}).get("num_points"),
+    }
 
 
 def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
@@ -114,6 +129,24 @@ def load_weights(model: nn.Module, weights: Mapping[str, Tensor], origin: PathLi
     # Passing the model's own dict keeps the version marks that some torch modules look for.
     own.update(weights)
     model.load_state_dict(own)
+
+
+def weights_under(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {
+        key.removeprefix(prefix): values
+        for key, values in weights.items()
+        if key.startswith(prefix)
+    }
+
+
+def task_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
+    """The weights of the task model, whichever method trained it."""
+    return weights_under(checkpoint["state_dict"], "task.") or checkpoint["state_dict"]
+
+
+def load_backbone(model: Any, path: PathLike) -> None:
+    weights = weights_under(task_weights(read_checkpoint(path)), "backbone.")
+    load_weights(getattr(model, "task", model).backbone, weights, path)
 
 
 def epoch_checkpoints(folder: PathLike) -> dict[int, Path]:

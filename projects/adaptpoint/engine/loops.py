@@ -12,6 +12,7 @@ from ..datasets.suites import GeneratedSuite, Split, StoredSuite, Suite
 from ..evaluation import Scoring, format_results, write_results
 from ..evaluation.results import FILE_NAME, Results
 from ..geometry.draws import derived_seed
+from ..models import VotingTTA
 from ..registry import DATASETS, LOOPS
 from .optim import each_wrapper
 
@@ -104,9 +105,12 @@ class RobustnessLoop(TestLoop):
         """Name the run that trained the weights, which need not be this one."""
         runner = self.runner
         meta = getattr(runner, "provenance", None) or {}
+        model = getattr(runner.model, "module", runner.model)
         checkpoint = getattr(runner, "checkpoint_path", None)
         return {
             "config": meta.get("config_name") or Path(runner.cfg.filename or "").stem,
             "seed": meta.get("seed", runner.seed),
             "checkpoint": checkpoint and checkpoint.name,
+            "test_time": [repr(step) for step in getattr(model.data_preprocessor, "defenses", ())]
+            + ([f"{runner.model.views} votes"] if isinstance(runner.model, VotingTTA) else []),
         }

@@ -17,7 +17,9 @@ from . import resuming
 from .allocator import keep_freed_pages
 from .checkpoints import (
     Checkpoint,
+    describe,
     epoch_checkpoints,
+    load_backbone,
     load_weights,
     read_checkpoint,
     write_checkpoint,
@@ -124,21 +126,6 @@ class AdaptPointRunner(runner.Runner):
 
     # Checkpoints
 
-    def describe(self, metainfo: dict[str, Any]) -> dict[str, Any]:
-        """What a checkpoint needs to be used without its config."""
-        model = dict(self.cfg.get("model", {}))
-        if "data_preprocessor" in self.cfg:
-            model.setdefault("data_preprocessor", self.cfg.data_preprocessor)
-        name = Path(self.cfg.filename).stem if self.cfg.filename else None
-        test_dataset = (self.cfg.get("test_dataloader") or {}).get("dataset", {})
-        return {
-            "config_name": name,
-            "seed": self.seed,
-            "model": model,
-            "dataset_meta": metainfo,
-            "num_points": test_dataset.get("num_points"),
-        }
-
     def save_checkpoint(
         self,
         out_dir: str,
@@ -153,7 +140,7 @@ class AdaptPointRunner(runner.Runner):
         path = Path(out_dir, filename)
         if dist.is_main_process():
             progress = {"epoch": self.epoch + by_epoch, "iter": self.iter + (not by_epoch)}
-            described = self.describe(self.train_dataloader.dataset.metainfo)
+            described = describe(self.cfg, self.train_dataloader.dataset.metainfo, self.seed)
             best = {k: v for k, v in self.message_hub.runtime_info.items() if k.startswith("best_")}
             checkpoint = {
                 "meta": described | progress | {"max_epochs": self.max_epochs} | (meta or {}),
@@ -175,6 +162,10 @@ class AdaptPointRunner(runner.Runner):
     def load_checkpoint(self, filename: str, *args: Any, **options: Any) -> Checkpoint:
         """Strict, and runs no code."""
         checkpoint = read_checkpoint(filename)
+        require(
+            not checkpoint["meta"].get("backbone_only"),
+            f"{filename}: holds a pretrained backbone only; start training from it with --finetune",
+        )
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         load_weights(self.model, checkpoint["state_dict"], filename)
         self.checkpoint_path, self.provenance = Path(filename), checkpoint["meta"]
@@ -202,6 +193,9 @@ class AdaptPointRunner(runner.Runner):
                 self.logger.info(f"{self.work_dir} holds no checkpoint, so the run starts afresh")
             self._has_loaded = True
         super().load_or_resume()
+        if self.checkpoint_path is None and (source := self.cfg.get("finetune_from")):
+            load_backbone(self.model, source)
+            self.logger.info(f"Took the backbone from {source}; the head is new")
 
     def resume(self, filename: str, *args: Any, **options: Any) -> None:
         checkpoint = self.load_checkpoint(filename)

@@ -5,3 +5,4 @@ from .metrics import Accuracy
 from .results import read_results, write_results
 from .robustness import Scores, summarize
 from .scoring import Scoring
+from .part_iou import PartIoU

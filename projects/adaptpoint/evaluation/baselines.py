@@ -25,6 +25,9 @@ def _published(protocol: str, clean: float, *corruptions: float) -> Baseline:
 # paper does not name ScanObjectNN-C's protocol; that evaluator crops.
 PUBLISHED = {
     "ModelNet-C": _published("full", 0.926, 0.906, 0.684, 0.752, 0.793, 0.705, 0.725, 0.785),
+    "ShapeNet-C": _published(
+        "full", 0.8521, 0.84264, 0.78442, 0.82802, 0.82652, 0.64058, 0.65224, 0.78728
+    ),
     "ScanObjectNN-C": _published(
         "crop", 0.8581, 0.57752, 0.45579, 0.62151, 0.69688, 0.53956, 0.77294, 0.7331
     ),

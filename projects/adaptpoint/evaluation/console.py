@@ -13,7 +13,12 @@ _SUITES = {
 
 
 def format_results(results: Results) -> str:
-    return "\n\n".join(map(_format_protocol, by_protocol(results).values()))
+    tables = list(map(_format_protocol, by_protocol(results).values()))
+    if perturbations := results["perturbations"]:
+        tables.append(
+            "\n".join(_row(name, _percent(score)) for name, score in perturbations.items())
+        )
+    return "\n\n".join(tables)
 
 
 def _percent(value: float | None) -> str:
@@ -32,6 +37,10 @@ def _format_protocol(results: Results) -> str:
     clean = {results["metric"]: results} | results["other_metrics"]
     scores = ", ".join(f"{name.replace('_', ' ')} {m['clean']:.1%}" for name, m in clean.items())
     lines = [f"{results['dataset']}, {results['samples']:,} clouds", f"Clean: {scores}"]
+    if convention := results["clean_details"].get("convention"):
+        lines[-1] += f" ({convention} convention)"
+    if results.get("test_time"):
+        lines.insert(1, f"At test time: {', '.join(results['test_time'])}")
     if not results["corruptions"]:
         return "\n".join(lines)
 

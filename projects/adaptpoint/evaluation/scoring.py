@@ -9,6 +9,7 @@ from ..datasets.suites import CLEAN, SPLITS, Split, Suite
 from ..errors import require
 from ..io.files import PathLike
 from .baselines import measured_baseline, published_baseline, read_baseline
+from .perturbations import perturbed
 from .results import FORMAT_VERSION, Results
 from .robustness import Scores, check_rounding, summarize
 
@@ -26,7 +27,7 @@ class Scoring:
     Protocol "full" feeds every point. "crop" is the AdaptPoint paper's evaluator, which keeps the
     first `num_points` and so cuts added points off. `baseline` names a `results.json`; without one
     the published DGCNN serves on official suites. Where that was measured under "crop", both
-    protocols are scored.
+    protocols are scored. `perturbations` adds the RSMix paper's robustness test.
     """
 
     def __init__(
@@ -36,10 +37,12 @@ class Scoring:
         clean_only: bool = False,
         baseline: PathLike | None = None,
         rounding: str = "none",
+        perturbations: bool = False,
     ) -> None:
         require(protocol in PROTOCOLS, f"protocol must be 'full' or 'crop', not {protocol!r}")
         check_rounding(rounding)
         self.suite, self.clean_only, self.rounding = suite, clean_only, rounding
+        self.perturbations = perturbations
         self.splits = (CLEAN,) if clean_only else SPLITS
         published = None if clean_only else published_baseline(suite)
         both = published is not None and published.protocol == "crop"
@@ -60,8 +63,12 @@ class Scoring:
                 if crop not in by_crop:
                     by_crop[crop] = measure(_first_points(clouds, crop), crop)
                 metrics[split] = by_crop[crop]
-            score = next(iter(next(iter(by_crop.values())).values()))
+            score = _score(next(iter(by_crop.values())))
             report(f"[{number:2}/{len(self.splits)}] {split!s:<17} {score:6.1%}")
+        perturbations = {}
+        for name, clouds in perturbed(self.suite.clean) if self.perturbations else ():
+            perturbations[name] = _score(measure(clouds, None))
+            report(f"{name:<25} {perturbations[name]:6.1%}")
 
         (protocol, first), *others = (
             (name, self._tabulate(name, m)) for name, m in measured.items()
@@ -76,6 +83,7 @@ class Scoring:
             "protocol": protocol,
             "rounding": self.rounding,
             **first,
+            "perturbations": perturbations,
             "other_protocols": dict(others),
         }
 
@@ -98,6 +106,10 @@ class Scoring:
             "other_metrics": {name: table(name) for name in others},
             "clean_details": {k: v for k, v in metrics[CLEAN].items() if k not in (main, *others)},
         }
+
+
+def _score(metrics: Metrics) -> float:
+    return next(iter(metrics.values()))
 
 
 def _first_points(clouds: Clouds, crop: int | None) -> Clouds:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..ops import without_autocast
 from .draws import Draws
-from .frames import euler_rotation, normalize, without_autocast
+from .frames import euler_rotation, normalize
 
 
 class Deformation(NamedTuple):
@@ -46,3 +47,10 @@ def deform(xyz: Tensor, deformation: Deformation, axes: Tensor, bandwidth: float
         mapped = intercepts.flatten(1)[..., None].baddbmm(slopes.flatten(1, 2), xyz.mT)
         moved, logits = mapped.unflatten(1, (-1, 4)).split([3, 1], 2)
         return normalize((moved * logits.softmax(1)).sum(1).mT)
+
+
+def deform_at_random(
+    xyz: Tensor, deformation: Deformation, draws: Draws, bandwidth: float
+) -> Tensor:
+    """`deform` with the draws that PointWOLF and AdaptPoint share."""
+    return deform(xyz, thin_out(deformation, draws), draws.axes(len(xyz), 1), bandwidth)

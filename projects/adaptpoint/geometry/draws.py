@@ -12,6 +12,11 @@ def derived_seed(seed: int, *branch: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=branch).generate_state(1)[0])
 
 
+def fixed_permutation(count: int, seed: int) -> Tensor:
+    """For test-time steps, whose result must not depend on the batch that a cloud is in."""
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+
+
 class Draws:
     """Draws on the device of `like`, from `generator` or else from torch's global one."""
 
@@ -29,6 +34,13 @@ class Draws:
 
     def normal(self, *shape: int, deviation: float = 1) -> Tensor:
         return self._blank(shape).normal_(0, deviation, generator=self.generator)
+
+    def beta(self, *shape: int, concentration: float) -> Tensor:
+        """The symmetric Beta distribution."""
+        gammas = torch._standard_gamma(
+            self._blank((2, *shape)).fill_(concentration), self.generator
+        )
+        return gammas[0] / gammas.sum(0)
 
     def integers(self, *shape: int, low: int = 0, below: int) -> Tensor:
         return torch.randint(low, below, shape, device=self.device, generator=self.generator)

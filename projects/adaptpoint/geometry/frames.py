@@ -1,17 +1,11 @@
 """Rotations, and a cloud's place and size."""
 
-from contextlib import AbstractContextManager, nullcontext
-
 import torch
 from torch import Tensor
 
+from ..ops import without_autocast
+
 UP = 1  # every benchmark is y-up
-
-
-def without_autocast(like: Tensor) -> AbstractContextManager[object]:
-    """bfloat16 would move a point by up to 0.4% of its distance from the origin."""
-    kind = like.device.type
-    return torch.autocast(kind, enabled=False) if kind in ("cpu", "cuda") else nullcontext()
 
 
 def unit_ball_frame(xyz: Tensor) -> tuple[Tensor, Tensor]:

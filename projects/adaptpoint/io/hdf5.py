@@ -29,8 +29,13 @@ def _numbers(file: h5py.File, key: str, path: PathLike) -> h5py.Dataset:
     return stored
 
 
-def read_clouds(path: PathLike, class_count: int, points: int | None = None) -> dict[str, Tensor]:
-    """Read float32 `points` and int64 `label`, keeping at most the first `points` of each cloud."""
+def read_clouds(
+    path: PathLike, class_count: int, points: int | None = None, parts: bool = False
+) -> dict[str, Tensor]:
+    """Read float32 `points` and int64 `label`, keeping at most the first `points` of each cloud.
+
+    With `parts`, also read int64 `part`, whose range is not checked.
+    """
     with _opened(path) as file:
         data, label = _numbers(file, "data", path), _numbers(file, "label", path)
         require(
@@ -41,6 +46,9 @@ def read_clouds(path: PathLike, class_count: int, points: int | None = None) -> 
             label.shape in ((len(data),), (len(data), 1)),
             f"{path}: 'label' has shape {label.shape}, but there are {len(data)} clouds",
         )
+        ids = _numbers(file, "pid", path)[()] if parts else None
+        if ids is not None and ids.shape != data.shape[:2]:
+            raise InputError(f"{path}: 'pid' has shape {ids.shape}, but 'data' has {data.shape}")
         with np.errstate(over="ignore"):
             xyz, labels = data[()].astype(np.float32, copy=False), label[()].reshape(-1)
 
@@ -54,7 +62,10 @@ def read_clouds(path: PathLike, class_count: int, points: int | None = None) -> 
             f"out of the range 0 to {class_count - 1}"
         )
     xyz = np.ascontiguousarray(xyz[:, :points])
-    return {"points": torch.from_numpy(xyz), "label": torch.from_numpy(labels.astype(np.int64))}
+    clouds = {"points": torch.from_numpy(xyz), "label": torch.from_numpy(labels.astype(np.int64))}
+    if ids is not None:
+        clouds["part"] = torch.from_numpy(np.nan_to_num(ids[:, :points], nan=-1).astype(np.int64))
+    return clouds
 
 
 def read_attributes(path: PathLike) -> dict[str, Any]:

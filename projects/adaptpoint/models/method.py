@@ -8,6 +8,7 @@ from mmengine.model import BaseModel
 from torch import nn
 
 from ..registry import MODELS
+from .preprocessor import CloudPreprocessor
 from .task import ModelConfig
 
 
@@ -18,6 +19,8 @@ class LearnedAugmentation(BaseModel):
     networks' attribute names.
     """
 
+    data_preprocessor: CloudPreprocessor
+
     def __init__(self, task: ModelConfig, data_preprocessor: ModelConfig | None = None) -> None:
         defaults = {} if data_preprocessor is None else {"data_preprocessor": data_preprocessor}
         model = MODELS.build({**defaults, **task})
@@ -26,6 +29,11 @@ class LearnedAugmentation(BaseModel):
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         return self.task(*inputs, **options)
+
+    def test_step(self, data: Any) -> Any:
+        return self.task.test_step(data)
+
+    val_step = test_step
 
     def check_dataset(self, metainfo: dict[str, Any]) -> None:
         self.task.check_dataset(metainfo)

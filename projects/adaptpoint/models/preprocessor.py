@@ -1,4 +1,7 @@
+from collections.abc import Iterator
+
 from mmengine.model import BaseDataPreprocessor
+from torch import Tensor
 
 from ..batch import POINT_LABELS, Batch
 from ..registry import MODELS
@@ -10,7 +13,7 @@ class CloudPreprocessor(BaseDataPreprocessor):
     """Moves a batch to the model's device and transforms it there.
 
     Training runs `train_transforms`, then a learned augmenter if the model has one, then
-    `augmentations` and `resampling`. Testing runs `test_transforms`, and then keeps only the first
+    `augmentations` and `resampling`. Testing runs `defenses` and `test_transforms`, and then keeps only the first
     `crop` points if the batch has that key.
     """
 
@@ -19,6 +22,7 @@ class CloudPreprocessor(BaseDataPreprocessor):
         train_transforms: Steps = (),
         augmentations: Steps = (),
         resampling: Steps = (),
+        defenses: Steps = (),
         test_transforms: Steps = (),
     ) -> None:
         super().__init__(non_blocking=True)
@@ -26,6 +30,7 @@ class CloudPreprocessor(BaseDataPreprocessor):
             compose(train_transforms),
             compose(test_transforms),
         )
+        self.defenses = compose(defenses).transforms
         self.late_transforms = compose([*augmentations, *resampling])
 
     def forward(self, data: Batch, training: bool = False) -> Batch:
@@ -34,6 +39,16 @@ class CloudPreprocessor(BaseDataPreprocessor):
         batch = self.test_transforms(self._on_device(data))
         keys = [key for key in ("points", *POINT_LABELS) if key in batch]
         return {**batch, **{key: batch[key][:, : data.get("crop")] for key in keys}}
+
+    def test_batches(self, data: Batch) -> Iterator[Batch]:
+        """The preprocessed batch. Defenses leave clouds of different sizes, so then one by one."""
+        if not self.defenses:
+            yield self(data)
+            return
+        data = self._on_device(data)
+        for row in range(len(data["points"])):
+            single = {k: v[row : row + 1] if isinstance(v, Tensor) else v for k, v in data.items()}
+            yield self(compose(self.defenses)(single))
 
     def prepare(self, data: Batch) -> Batch:
         """The part of training's transforms that comes before a learned augmenter."""

@@ -7,12 +7,15 @@ from torch import Tensor
 from ..batch import Batch
 from ..errors import InputError
 from ..registry import MODELS
+from .preprocessor import CloudPreprocessor
 
 ModelConfig = dict[str, Any]
 
 
 class TaskModel(BaseModel):
-    """What a method needs of the network that it trains: `logits`, `loss` and `predict`."""
+    """What a method needs of the network that it trains: `logits` and `losses`."""
+
+    data_preprocessor: CloudPreprocessor
 
     def __init__(self, data_preprocessor: ModelConfig | None = None) -> None:
         super().__init__(MODELS.build({"type": "CloudPreprocessor", **(data_preprocessor or {})}))
@@ -20,9 +23,12 @@ class TaskModel(BaseModel):
     def logits(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def loss(self, batch: Batch) -> Tensor:
-        """The training loss, averaged over the batch."""
+    def losses(self, batch: Batch) -> Tensor:
+        """The (B,) training loss of each cloud."""
         raise NotImplementedError
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.losses(batch).mean()
 
     def predict(self, batch: Batch) -> list[dict[str, Tensor]]:
         """One dict for each cloud, for the metrics."""
@@ -50,3 +56,12 @@ class TaskModel(BaseModel):
             loss = self.loss(batch)
         optim_wrapper.update_params(loss)
         return {"loss": loss.detach()}
+
+    def test_step(self, data: Any) -> list[dict[str, Tensor]]:
+        return [
+            own
+            for batch in self.data_preprocessor.test_batches(data)
+            for own in self.predict(batch)
+        ]
+
+    val_step = test_step

@@ -8,11 +8,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, NonFiniteError
-
-
-def full_precision(values: Tensor) -> Tensor:
-    """float64 stays, and everything else becomes float32."""
-    return values if values.dtype in (torch.float32, torch.float64) else values.float()
+from .precision import full_precision
 
 
 def checked_rows(name: str, values: Tensor, width: int | None = None) -> Tensor:

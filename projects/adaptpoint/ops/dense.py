@@ -18,3 +18,8 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 def argsort(keys: Tensor) -> Tensor:
     """The stable rising order of non-negative keys along the last axis, compared in float32."""
     return kernel("argsort", keys)(keys.detach().float().contiguous())
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """(B, M, K) @ (B, K, N)."""
+    return kernel("matmul", left)(left, right)

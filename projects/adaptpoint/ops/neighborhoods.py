@@ -5,7 +5,8 @@ from torch import Tensor
 
 from ..errors import require
 from .backends import kernel
-from .checks import check_same_batch, checked_index, checked_rows, full_precision
+from .checks import check_same_batch, checked_index, checked_rows
+from .precision import full_precision
 from .search import knn
 
 
@@ -52,9 +53,16 @@ def edge_moments(sources: Tensor, centers: Tensor, index: Tensor) -> tuple[Tenso
 
 
 def edge_mlp_max(
-    sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool = False
+    sources: Tensor,
+    centers: Tensor,
+    index: Tensor,
+    weight: Tensor,
+    moments: bool = False,
+    slope: float = 0,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Pool y = weight · relu(sources[j] − centers[i]) over each neighbourhood.
+    """Pool y = weight · act(sources[j] − centers[i]) over each neighbourhood.
+
+    `act` is a leaky ReLU with `slope` below zero.
 
     `sources` is (B, N, C), `centers` (B, M, C) and `weight` (D, C). Returns the (B, M, D) maxima,
     and the (D,) mean and variance of y over all edges, which are zero unless `moments` is set.
@@ -66,5 +74,5 @@ def edge_mlp_max(
     require(centers.shape[1] == index.shape[1], "index must have one row for each center")
     require(weight.shape[1:] == sources.shape[2:], "weight must have one column for each channel")
     pool = kernel("edge_mlp_max", sources)
-    maxima, mean, mean_square = pool(sources, centers, index, weight.to(sources), moments)
+    maxima, mean, mean_square = pool(sources, centers, index, weight.to(sources), moments, slope)
     return maxima, mean, (mean_square - mean * mean).clamp_min(0)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 _PAIRS_AT_ONCE = 2**24  # bounds the distance matrix, so that large clouds fit in memory
 
 linear = F.linear
+matmul = torch.matmul
 attention = F.scaled_dot_product_attention
 
 
@@ -61,6 +62,15 @@ def knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return torch.cat(distances, 1), torch.cat(index, 1)
 
 
+def feature_knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    norms, distances, index = points.square().sum(2)[:, None], [], []
+    for block in _query_blocks(points, queries):
+        ranked = norms.baddbmm(block, points.mT, alpha=-2).topk(k, largest=False)
+        distances.append((ranked.values + block.square().sum(2, keepdim=True)).clamp_min(0))
+        index.append(ranked.indices)
+    return torch.cat(distances, 1), torch.cat(index, 1)
+
+
 def neighbor_max(features: Tensor, index: Tensor) -> Tensor:
     return gather(features, index).max(2).values
 
@@ -70,9 +80,9 @@ def neighbor_sum(features: Tensor, index: Tensor, weights: Tensor) -> Tensor:
 
 
 def edge_mlp_max(
-    sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool
+    sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool, slope: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    edges = F.linear((gather(sources, index) - centers[:, :, None]).relu(), weight)
+    edges = F.linear(F.leaky_relu_(gather(sources, index) - centers[:, :, None], slope), weight)
     maxima = edges.max(2).values.to(sources.dtype)
     if not moments:
         return maxima, weight.new_zeros(len(weight)), weight.new_zeros(len(weight))

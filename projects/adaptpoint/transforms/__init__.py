@@ -2,6 +2,18 @@
 
 from .base import CloudTransform
 from .compose import Steps, compose
-from .conventional import RandomScale, RandomShift, RandomTurn, ShufflePoints
+from .conventional import (
+    ConvDA,
+    RandDrop,
+    RandomJitter,
+    RandomScale,
+    RandomShift,
+    RandomTilt,
+    RandomTurn,
+    ShufflePoints,
+)
 from .corrupt import Corrupt
-from .preparation import AppendHeight, FarthestPointResample, NormalizePoints
+from .mixing import PointCutMix, PointMixup, RSMix
+from .pointwolf import PointWOLF
+from .preparation import AppendHeight, EvenSample, FarthestPointResample, NormalizePoints
+from .defenses import SOR, SRS

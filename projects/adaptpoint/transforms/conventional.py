@@ -60,3 +60,74 @@ class RandomTurn(CloudTransform):
         angles = torch.zeros_like(xyz[:, 0])
         angles[:, frames.UP] = Draws(xyz).within(len(xyz), limit=math.radians(self.degrees))
         return with_xyz(batch, frames.rotate(xyz, angles))
+
+
+@TRANSFORMS.register_module()
+class RandomTilt(CloudTransform):
+    """Rotate about each axis by N(0, deviation²) radians, clipped to ±limit."""
+
+    def __init__(self, deviation: float = 0.06, limit: float = 0.18) -> None:
+        require(min(deviation, limit) >= 0, "RandomTilt needs deviation >= 0 and limit >= 0")
+        self.deviation, self.limit = deviation, limit
+
+    def apply(self, batch: Batch) -> Batch:
+        xyz = xyz_of(batch)
+        angles = Draws(xyz).normal(len(xyz), 3, deviation=self.deviation)
+        return with_xyz(batch, frames.rotate(xyz, angles.clamp(-self.limit, self.limit)))
+
+
+@TRANSFORMS.register_module()
+class RandomJitter(CloudTransform):
+    """Add N(0, deviation²), clipped to ±limit, to every coordinate."""
+
+    def __init__(self, deviation: float = 0.01, limit: float = 0.05) -> None:
+        require(min(deviation, limit) >= 0, "RandomJitter needs deviation >= 0 and limit >= 0")
+        self.deviation, self.limit = deviation, limit
+
+    def apply(self, batch: Batch) -> Batch:
+        xyz = xyz_of(batch)
+        noise = Draws(xyz).normal(*xyz.shape, deviation=self.deviation)
+        return with_xyz(batch, noise.clamp_(-self.limit, self.limit).add_(xyz))
+
+
+@TRANSFORMS.register_module()
+class RandDrop(CloudTransform):
+    """Overwrite a share U(0, max_share) of each cloud's points with its first point."""
+
+    def __init__(self, max_share: float = 0.875) -> None:
+        require(0 <= max_share <= 1, f"RandDrop needs max_share between 0 and 1, not {max_share}")
+        self.max_share = max_share
+
+    def apply(self, batch: Batch) -> Batch:
+        (clouds, count, _), draws = batch["points"].shape, Draws(batch["points"])
+        kept = draws.uniform(clouds, count) >= draws.uniform(clouds, 1, high=self.max_share)
+        return take_points(batch, torch.arange(count, device=kept.device) * kept)
+
+
+@TRANSFORMS.register_module()
+class ConvDA(CloudTransform):
+    """The RSMix paper's conventional augmentations, each a switch, in the order of its code.
+
+    `scale` is the range of one factor for the cloud, `shift` a limit, and `jitter` the limit of
+    noise with deviation 0.01. The points are shuffled whenever any switch is on.
+    """
+
+    def __init__(
+        self,
+        rotate: bool = False,
+        scale: tuple[float, float] | None = None,
+        shift: float | None = None,
+        jitter: float | None = None,
+        drop: bool = False,
+    ) -> None:
+        steps: list[CloudTransform] = [RandomTurn(), RandomTilt()] if rotate else []
+        steps += [RandomScale(*scale, isotropic=True)] if scale else []
+        steps += [RandomShift(shift)] if shift else []
+        steps += [RandomJitter(limit=jitter)] if jitter else []
+        steps += [ShufflePoints()] if steps or drop else []
+        self.steps = [*steps, RandDrop()] if drop else steps
+
+    def apply(self, batch: Batch) -> Batch:
+        for step in self.steps:
+            batch = step.apply(batch)
+        return batch

@@ -5,6 +5,7 @@ from ..geometry.corruptions import check_corruption, corrupt
 from ..geometry.draws import derived_seed
 from ..registry import TRANSFORMS
 from .base import CloudTransform
+from .forms import is_scene
 
 
 @TRANSFORMS.register_module()
@@ -30,5 +31,7 @@ class Corrupt(CloudTransform):
             stream = derived_seed(self.seed, self.calls, worker.id if worker else 0)
             generator = torch.Generator(xyz.device).manual_seed(stream)
             self.calls += 1
-        corrupted = corrupt(xyz, self.name, self.severity, generator, self.unit_ball)
+        corrupted = corrupt(
+            xyz, self.name, self.severity, generator, self.unit_ball and not is_scene(batch)
+        )
         return with_new_points(batch, *corrupted)

@@ -6,6 +6,7 @@ from ..batch import Batch, take_points, with_xyz, xyz_of
 from ..errors import require
 from ..geometry import frames
 from ..geometry.draws import Draws
+from ..geometry.resampling import even_picks, smoothed
 from ..ops import farthest_point_sample
 from ..registry import TRANSFORMS
 from .base import CloudTransform
@@ -45,3 +46,23 @@ class FarthestPointResample(CloudTransform):
             return batch
         picks = farthest_point_sample(xyz, min(self.candidates, xyz.shape[1]))
         return take_points(batch, picks[:, Draws(xyz).permutations(picks.shape[1])[: self.count]])
+
+
+@TRANSFORMS.register_module()
+class EvenSample(CloudTransform):
+    """Gives the network `count` evenly spread points, without outliers, smoothed over `smoothing`."""
+
+    def __init__(self, count: int = 512, outlier_ratio: float = 2.5, smoothing: float = 0) -> None:
+        require(
+            count > 0 and outlier_ratio >= 1, "EvenSample needs count > 0 and outlier_ratio >= 1"
+        )
+        self.count, self.outlier_ratio, self.smoothing = count, outlier_ratio, smoothing
+
+    def apply(self, batch: Batch) -> Batch:
+        xyz = xyz_of(batch)
+        batch = take_points(batch, even_picks(xyz, self.count, self.outlier_ratio))
+        return (
+            with_xyz(batch, smoothed(xyz, xyz_of(batch), self.smoothing))
+            if self.smoothing
+            else batch
+        )

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ... import ops
 from ...errors import require
 from ...geometry.deformation import Deformation
-from ..layers import NO_ACTIVATION, Dense, FeaturePropagation, Level
+from ..layers import NO_ACTIVATION, Dense, FeaturePropagation, Level, Linear
 from .extractor import NEIGHBORS
 
 
@@ -19,13 +19,13 @@ class Interaction(nn.Module):
     def __init__(self, width: int, heads: int = 4) -> None:
         super().__init__()
         self.position = Dense(3, width, NO_ACTIVATION, bias=True)
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.qkv = Linear(width, 3 * width, bias=False)
         self.output = Dense(width, width, NO_ACTIVATION, bias=True)
         self.heads = heads
 
     def forward(self, xyz: Tensor, features: Tensor) -> Tensor:
         position = self.position(xyz - xyz.mean(1, keepdim=True))
-        qkv = ops.linear(features, self.qkv.weight).unflatten(2, (3, -1)) + position[:, :, None]
+        qkv = self.qkv(features).unflatten(2, (3, -1)) + position[:, :, None]
         attended = ops.attention(*qkv.unflatten(3, (self.heads, -1)).permute(2, 0, 3, 1, 4))
         return features + self.output(attended.transpose(1, 2).flatten(2))
 

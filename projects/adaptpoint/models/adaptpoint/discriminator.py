@@ -1,14 +1,12 @@
 """The network that tells clean clouds from imitated ones (section 3.2 of the paper)."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from ... import ops
-from ...geometry.frames import without_autocast
 from ...registry import MODELS
 from ..backbones import Backbone, Encoding
-from ..layers import Level
+from ..layers import Level, as_edges
 from ..task import ModelConfig
 
 
@@ -21,18 +19,15 @@ class SpectralPointNet(Backbone):
     """A PointNet with spectral normalisation and no batch norm, as in AdaptPoint's released code."""
 
     def __init__(self, in_channels: int = 3) -> None:
-        super().__init__(in_channels, 1024)
+        super().__init__(in_channels, 1024, [64])
         self.first, self.second = _spectral(in_channels, 64), _spectral(64, 128)
         self.last = _spectral(128, self.out_channels)
 
     def encode(self, cloud: Tensor) -> Encoding:
-        batch, count, _ = cloud.shape
         features = self.first(cloud).relu_()
         hidden = ops.linear(features, self.second.weight, self.second.bias)
         # One neighbourhood that holds every point: only the max's winners get a backward pass.
-        everything = torch.arange(count, device=cloud.device).expand(batch, 1, count)
-        origin = torch.zeros_like(hidden[:, :1])
-        maxima, _, _ = ops.edge_mlp_max(hidden, origin, everything, self.last.weight)
+        maxima, _, _ = ops.edge_mlp_max(*as_edges(hidden[:, None]), self.last.weight)
         return Encoding((maxima[:, 0] + self.last.bias).relu(), [Level(cloud[..., :3], features)])
 
 
@@ -51,5 +46,5 @@ class Discriminator(nn.Module):
 
     def forward(self, xyz: Tensor) -> Tensor:
         # Power iteration writes into float32 buffers, and the network is too small to gain.
-        with without_autocast(xyz):
+        with ops.without_autocast(xyz):
             return self.head(self.backbone(xyz).pooled)[:, 0]

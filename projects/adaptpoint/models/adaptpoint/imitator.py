@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from ...errors import require
-from ...geometry.deformation import Deformation, deform, thin_out
+from ...geometry.deformation import Deformation, deform_at_random
 from ...geometry.draws import Draws
 from ...registry import MODELS
 from .controllers import DeformationController, MaskController
@@ -30,8 +30,7 @@ class CorruptionSimulator(nn.Module):
         self, xyz: Tensor, deformation: Deformation | None, keep: Tensor | None
     ) -> Imitation:
         if deformation is not None:
-            draws = Draws(xyz)
-            xyz = deform(xyz, thin_out(deformation, draws), draws.axes(len(xyz), 1), self.bandwidth)
+            xyz = deform_at_random(xyz, deformation, Draws(xyz), self.bandwidth)
         return Imitation(xyz if keep is None else xyz * keep, xyz, deformation, keep)
 
 

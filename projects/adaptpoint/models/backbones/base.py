@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -9,16 +10,24 @@ from ..layers import Level
 class Encoding(NamedTuple):
     pooled: Tensor  # (B, out_channels): the whole cloud
     levels: list[Level]  # per-point features, finest first
+    penalty: Tensor | float = 0  # (B,): the backbone's own term of the training loss
 
 
 class Backbone(nn.Module):
     """The one contract: (B, N, in_channels) clouds, xyz first and of any N, to an `Encoding`.
 
-    A subclass writes `encode`.
+    A subclass writes `encode`, and states the widths of what it returns.
     """
 
-    def __init__(self, in_channels: int, out_channels: int, min_points: int = 1) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        level_channels: Sequence[int],
+        min_points: int = 1,
+    ) -> None:
         super().__init__()
+        self.level_channels = list(level_channels)
         require(in_channels >= 3, f"in_channels counts xyz too, so it cannot be {in_channels}")
         self.in_channels, self.out_channels, self.min_points = in_channels, out_channels, min_points
 

@@ -1,9 +1,8 @@
 import torch
 from torch import Tensor, nn
 
-from ... import ops
 from ...registry import MODELS
-from ..layers import NO_ACTIVATION, Level, Pyramid, SetAbstraction, dense_stack
+from ..layers import NO_ACTIVATION, Level, Linear, Pyramid, SetAbstraction, dense_stack
 from .base import Backbone, Encoding
 
 
@@ -21,13 +20,13 @@ class PointNeXt(Backbone):
         neighbors: int = 32,
     ) -> None:
         top = width << stages
-        super().__init__(in_channels, top)
+        super().__init__(in_channels, top, [width << level for level in range(stages + 1)])
         self.stem = nn.Linear(in_channels, width)
         self.stages, self.shortcuts = nn.ModuleList(), nn.ModuleList()
         for stage in range(stages):
             c, r = width << stage, radius * radius_growth**stage
             self.stages.append(SetAbstraction(c, (c, 2 * c), r, neighbors, r, NO_ACTIVATION))
-            self.shortcuts.append(nn.Linear(c, 2 * c))
+            self.shortcuts.append(Linear(c, 2 * c))
         self.summary = dense_stack([3 + top, top, top])
 
     def encode(self, cloud: Tensor) -> Encoding:
@@ -35,6 +34,6 @@ class PointNeXt(Backbone):
         levels = [Level(pyramid.xyz[0], self.stem(cloud))]
         for level, (stage, shortcut) in enumerate(zip(self.stages, self.shortcuts, strict=True)):
             (xyz, features), centers = levels[-1], pyramid.xyz[level + 1]
-            residual = ops.linear(pyramid.kept(level, features), shortcut.weight, shortcut.bias)
+            residual = shortcut(pyramid.kept(level, features))
             levels.append(Level(centers, (stage(xyz, features, centers) + residual).relu_()))
         return Encoding(self.summary(torch.cat(levels[-1], -1)).amax(1), levels)

@@ -1,1 +1,2 @@
 from .classification import ClassificationHead
+from .segmentation import DecoderPartHead, PointwisePartHead

@@ -1,21 +1,23 @@
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from ...batch import Batch
+from ...batch import Batch, label_mixture
 from ...errors import require
 from ...ops import full_precision
 from ...registry import MODELS
 from ..layers import RELU, Dense
+from .losses import check_classes, smoothed_cross_entropy
 
 
 @MODELS.register_module()
 class ClassificationHead(nn.Module):
     """An MLP from pooled features to class logits, and its loss.
 
-    With `smoothing` ε the target is 1 − ε for the true class, and the others share ε.
+    `dropout` and `bias` are one value, or one for each hidden layer. With `smoothing` ε the target
+    is 1 − ε for the true class, and the others share ε.
     """
 
     def __init__(
@@ -23,25 +25,37 @@ class ClassificationHead(nn.Module):
         in_channels: int,
         num_classes: int,
         widths: Sequence[int] = (512, 256),
-        dropout: float = 0.5,
+        dropout: float | Sequence[float] = 0.5,
+        bias: bool | Sequence[bool] = False,
         slope: float = RELU,
+        dropout_before_norm: bool = False,
         smoothing: float = 0.2,
     ) -> None:
         super().__init__()
-        require(num_classes > 1, f"num_classes must be at least 2, not {num_classes}")
-        require(0 <= smoothing <= 1 - 1 / num_classes, f"smoothing {smoothing} is out of range")
+        check_classes(num_classes, smoothing)
+        rates = dropout if isinstance(dropout, Sequence) else [dropout] * len(widths)
+        biases = bias if isinstance(bias, Sequence) else [bias] * len(widths)
+        require(
+            len(rates) == len(biases) == len(widths), "give one dropout and bias for each width"
+        )
         channels = [in_channels, *widths]
-        self.hidden = nn.ModuleList(Dense(a, b, slope) for a, b in pairwise(channels))
-        self.dropout = nn.Dropout(dropout)
+        self.hidden = nn.ModuleList(
+            Dense(a, b, slope, own) for (a, b), own in zip(pairwise(channels), biases, strict=True)
+        )
+        self.dropouts = nn.ModuleList(map(nn.Dropout, rates))
         self.output = nn.Linear(channels[-1], num_classes)
         self.num_classes, self.smoothing = num_classes, smoothing
+        self.dropout_before_norm = dropout_before_norm
 
     def forward(self, pooled: Tensor) -> Tensor:
-        for layer in self.hidden:
-            pooled = self.dropout(layer(pooled))
+        layer: Any
+        for layer, dropout in zip(self.hidden, self.dropouts, strict=True):
+            if self.dropout_before_norm:
+                pooled = layer.finish(dropout(layer.linear(pooled)))
+            else:
+                pooled = dropout(layer(pooled))
         return full_precision(self.output(pooled))
 
-    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        # torch spreads its ε over all classes, the true one included.
-        spread = self.smoothing * self.num_classes / (self.num_classes - 1)
-        return F.cross_entropy(logits, batch["label"], label_smoothing=spread)
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        labels, weights = label_mixture(batch)
+        return (smoothed_cross_entropy(logits, labels, self.smoothing) * weights).sum(1)

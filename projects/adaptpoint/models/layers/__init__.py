@@ -1,5 +1,16 @@
 """Layers shared by the networks. Tensors are channels-last."""
 
-from .dense import LEAKY, NO_ACTIVATION, RELU, Dense, dense_stack
-from .edges import SetAbstraction, pool_edges
+from .alignment import TNet, align_xyz
+from .attention import OffsetAttention, SharpGentleAttention
+from .dense import LEAKY, NO_ACTIVATION, RELU, ContextDense, Dense, Linear, dense_stack, initialize
+from .edges import (
+    EdgeConv,
+    SetAbstraction,
+    as_edges,
+    max_and_mean,
+    nearest,
+    pool_cloud,
+    pool_edges,
+    pool_groups,
+)
 from .levels import FeaturePropagation, Level, Pyramid

@@ -1,11 +1,12 @@
 """The per-point layer that every network here is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.nn.functional import all_reduce
 from torch.nn import functional as F
 
 from ... import ops
@@ -34,9 +35,13 @@ class Dense(nn.Module):
     def finish(self, projected: Tensor) -> Tensor:
         """Normalise and activate the output of `linear`, however it was computed."""
         rows = projected.reshape(-1, projected.shape[-1])
+        if self.uses_batch_statistics(len(rows)) and self._is_synchronized:
+            variance, mean = torch.var_mean(ops.full_precision(rows), 0, correction=0)
+            scale, shift = self._norm_affine(*self._tracked(mean, variance, len(rows)))
+            return self.activate(shift.addcmul(projected, scale))
         if self.uses_batch_statistics(len(rows)):
             return self.activate(self.norm(rows)).view(projected.shape)
-        scale, shift = self._norm_affine(self.norm.running_mean, self.norm.running_var)
+        scale, shift = self._norm_affine(*self._running())
         return self.activate(shift.addcmul(projected, scale))
 
     def activate(self, values: Tensor) -> Tensor:
@@ -57,23 +62,78 @@ class Dense(nn.Module):
         Given that output's mean and variance over a batch of `rows`, this uses and tracks them as
         the norm itself would have. Otherwise it uses the running statistics.
         """
-        norm: Any = self.norm
         bias = 0 if self.linear.bias is None else self.linear.bias
         if moments is None:
-            return self._norm_affine(norm.running_mean - bias, norm.running_var)
-        mean, variance = moments
+            mean, variance = self._running()
+        else:
+            mean, variance = self._tracked(moments[0] + bias, moments[1], rows)
+        return self._norm_affine(mean - bias, variance)
+
+    @property
+    def _is_synchronized(self) -> bool:
+        """torch's own SyncBatchNorm runs on GPUs only, and needs the rows themselves."""
+        return isinstance(self.norm, nn.SyncBatchNorm) and torch.distributed.is_initialized()
+
+    def _running(self) -> tuple[Any, Any]:
+        return self.norm.running_mean, self.norm.running_var
+
+    def _tracked(self, mean: Tensor, variance: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        """Pool a batch's moments over the ranks if need be, and update the running statistics."""
+        norm: Any = self.norm
+        if self._is_synchronized:  # every rank has equally many rows
+            ranks = torch.distributed.get_world_size()
+            mean, square = all_reduce(torch.stack([mean, variance + mean * mean])) / ranks
+            variance, rows = (square - mean * mean).clamp_min(0), rows * ranks
         if norm.track_running_stats:
             with torch.no_grad():
                 norm.num_batches_tracked += 1
                 rate = 1 / norm.num_batches_tracked if norm.momentum is None else norm.momentum
-                norm.running_mean.lerp_(mean + bias, rate)
+                norm.running_mean.lerp_(mean, rate)
                 norm.running_var.lerp_(variance * (rows / (rows - 1)), rate)
-        # The bias cancels, but stays in the graph so that it has a gradient like any parameter.
-        return self._norm_affine(mean + 0 * bias, variance)
+        return mean, variance
 
-    def _norm_affine(self, mean: Any, variance: Any) -> tuple[Tensor, Tensor]:
+    def _norm_affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
         return scale, self.norm.bias - mean * scale
+
+
+class ContextDense(Dense):
+    """A `Dense` layer on [each point's features, one vector for its whole cloud]."""
+
+    def __init__(
+        self,
+        point_channels: int,
+        context_channels: int,
+        out_channels: int,
+        slope: float = RELU,
+        bias: bool = False,
+    ) -> None:
+        super().__init__(point_channels + context_channels, out_channels, slope, bias)
+        self.widths = [point_channels, context_channels]
+
+    def forward(self, features: Tensor, context: Tensor) -> Tensor:  # type: ignore[override]
+        """`features` is (..., N, C) and `context` (..., D), which is projected only once."""
+        of_point, of_context = self.linear.weight.split(self.widths, 1)
+        shared = ops.linear(context, of_context, self.linear.bias)
+        return self.finish(ops.linear(features, of_point) + shared[..., None, :])
+
+
+class Linear(nn.Linear):
+    """`nn.Linear` by the device's fastest route."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ops.linear(values, self.weight, self.bias)
+
+
+def initialize(network: nn.Module, weights: Callable[[Tensor], Tensor]) -> None:
+    """Draw every linear map's weight anew, with zero biases and unit norm scales."""
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm1d):
+            nn.init.ones_(module.weight)
+        elif isinstance(module, nn.Linear):
+            weights(module.weight)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
 
 
 def dense_stack(channels: Sequence[int], slope: float = RELU, bias: bool = False) -> nn.Sequential:

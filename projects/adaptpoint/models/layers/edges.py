@@ -12,17 +12,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ... import ops
-from ...geometry.frames import without_autocast
-from .dense import RELU, Dense, dense_stack
+from .dense import NO_ACTIVATION, RELU, Dense, dense_stack
 
 
 def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index: Tensor) -> Tensor:
     """max over j of the layers' output, given the first's weight applied to points and centers.
 
-    `sources` is (B, N, C), `centers` (B, M, C) and `index` (B, M, k). All layers but the last must
-    end in a ReLU.
+    `sources` is (B, N, C), `centers` (B, M, C) and `index` (B, M, k).
     """
-    first, last, rows = layers[0], layers[-1], index.numel()
+    first, rows = layers[0], index.numel()
     training = first.uses_batch_statistics(rows)
     scale, shift = first.affine(
         ops.edge_moments(sources, centers, index) if training else None, rows
@@ -30,20 +28,80 @@ def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index:
     sources, centers = sources * scale, (-shift).addcmul(centers, scale)
     if len(layers) == 1:
         return first.activate(ops.neighbor_max(sources, index) - centers)
-    if len(layers) > 2:  # the second layer's edges have to exist: each is a source of its own
-        edges = (ops.gather(sources, index) - centers[:, :, None]).relu_().flatten(1, 2)
-        for layer in layers[1:-1]:
-            edges = layer(edges)
-        own = torch.arange(edges.shape[1], device=index.device).view(index.shape[1:])
-        sources, index = edges, own.expand_as(index)
-        centers = edges.new_zeros(*index.shape[:2], edges.shape[2])
+    if len(layers) == 2:
+        return _pool_last(layers[1], sources, centers, index, first.slope)
+    edges = first.activate(ops.gather(sources, index) - centers[:, :, None])
+    return pool_groups(layers[1:], edges)
 
+
+def pool_groups(layers: Sequence[Dense], groups: Tensor) -> Tensor:
+    """max over k of the layers' output, for (B, M, k, C) groups of rows."""
+    for layer in layers[:-1]:
+        groups = layer(groups)
+    last = layers[-1]
+    if last.norm.training and last.linear.in_features >= last.linear.out_features:
+        return last(groups).max(2).values  # here the moments would cost more than the rows do
+    return _pool_last(last, *as_edges(groups), NO_ACTIVATION)
+
+
+def pool_cloud(layers: Sequence[Dense], features: Tensor) -> Tensor:
+    """max over all points of the layers' output: (B, N, C) to (B, D)."""
+    return pool_groups(layers, features[:, None])[:, 0]
+
+
+def as_edges(groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The sources, centers and index whose edges are the rows of (B, M, k, C) groups."""
+    batch, count, size, width = groups.shape
+    index = torch.arange(count * size, device=groups.device).view(count, size)
+    return groups.flatten(1, 2), groups.new_zeros(batch, count, width), index.expand(batch, -1, -1)
+
+
+def _pool_last(
+    layer: Dense, sources: Tensor, centers: Tensor, index: Tensor, slope: float
+) -> Tensor:
+    rows = index.numel()
+    training = layer.uses_batch_statistics(rows)
     # Where the norm's scale is negative, the smallest input wins.
-    sign = torch.ones_like(last.norm.weight).copysign(last.norm.weight.detach())
-    weight = last.linear.weight * sign[:, None]
-    maxima, mean, variance = ops.edge_mlp_max(sources, centers, index, weight, training)
-    scale, shift = last.affine((mean * sign, variance) if training else None, rows)
-    return last.activate(shift.addcmul(maxima, scale * sign))
+    sign = 1 - 2 * (layer.norm.weight < 0).to(layer.norm.weight.dtype)
+    weight = layer.linear.weight * sign[:, None]
+    maxima, mean, variance = ops.edge_mlp_max(sources, centers, index, weight, training, slope)
+    scale, shift = layer.affine((mean * sign, variance) if training else None, rows)
+    return layer.activate(shift.addcmul(maxima, scale * sign))
+
+
+class EdgeConv(nn.Module):
+    """max over neighbours of MLP([fⱼ − fᵢ, fᵢ]), or with `of_neighbor` of MLP([fⱼ − fᵢ, fⱼ])."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        widths: Sequence[int],
+        slope: float = RELU,
+        bias: bool = False,
+        of_neighbor: bool = False,
+    ) -> None:
+        super().__init__()
+        self.layers = dense_stack([2 * in_channels, *widths], slope, bias)
+        self.of_neighbor = of_neighbor
+
+    def forward(self, features: Tensor, index: Tensor, centers: Tensor | None = None) -> Tensor:
+        """`centers` are the features fᵢ, unless every point is a center."""
+        layers = list(self.layers)
+        of_offset, of_point = layers[0].linear.weight.chunk(2, 1)
+        of_source = of_offset + of_point if self.of_neighbor else of_offset
+        of_center = of_offset if self.of_neighbor else of_offset - of_point
+        with ops.without_autocast(features):  # the offsets are differences of these
+            sources = ops.linear(ops.full_precision(features), of_source)
+            targets = ops.linear(
+                ops.full_precision(features if centers is None else centers), of_center
+            )
+        return pool_edges(layers, sources, targets, index)
+
+
+def nearest(features: Tensor, k: int) -> Tensor:
+    """(B, N, k): each point's nearest, itself included."""
+    features = features.detach()
+    return ops.knn(features, features, k)[1]
 
 
 class SetAbstraction(nn.Module):
@@ -67,10 +125,18 @@ class SetAbstraction(nn.Module):
     def forward(self, xyz: Tensor, features: Tensor | None, centers: Tensor) -> Tensor:
         layers = list(self.layers)
         weight = layers[0].linear.weight
-        with without_autocast(xyz):  # the offsets are differences of these
+        with ops.without_autocast(xyz):  # the offsets are differences of these
             of_offsets = weight[:, :3] / self.unit
             sources, targets = F.linear(xyz, of_offsets), F.linear(centers, of_offsets)
         if features is not None:
             sources = sources + ops.linear(features, weight[:, 3:])
         index = ops.ball_query(xyz, centers, self.radius, self.neighbors)
         return pool_edges(layers, sources, targets, index)
+
+
+def max_and_mean(features: Tensor) -> Tensor:
+    """Over all points: (B, N, C) to (B, 2C)."""
+    everything = torch.arange(features.shape[1], device=features.device).expand(
+        len(features), 1, -1
+    )
+    return torch.cat([ops.neighbor_max(features, everything)[:, 0], features.mean(1)], -1)

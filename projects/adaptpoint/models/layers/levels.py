@@ -41,9 +41,14 @@ class FeaturePropagation(Dense):
     """A `Dense` layer on [fine features, interpolated coarse features]."""
 
     def __init__(
-        self, fine_channels: int, coarse_channels: int, out_channels: int, power: float = 2
+        self,
+        fine_channels: int,
+        coarse_channels: int,
+        out_channels: int,
+        power: float = 2,
+        bias: bool = False,
     ) -> None:
-        super().__init__(fine_channels + coarse_channels, out_channels)
+        super().__init__(fine_channels + coarse_channels, out_channels, bias=bias)
         self.widths, self.power = [fine_channels, coarse_channels], power
 
     def forward(self, fine: Level, coarse: Level) -> Tensor:  # type: ignore[override]
@@ -51,5 +56,5 @@ class FeaturePropagation(Dense):
         # Interpolation is linear, so the coarse features are projected while they are few.
         projected = ops.linear(coarse.features, of_coarse)
         spread = ops.interpolate(projected, coarse.xyz, fine.xyz, self.power)
-        own = ops.linear(fine.features, of_fine)
+        own = ops.linear(fine.features, of_fine, self.linear.bias)
         return self.finish(own + spread.to(own.dtype))

@@ -4,9 +4,11 @@ from functools import partial
 
 from ..pooling import NeighborMax, NeighborSum
 from . import pooling
-from .narrow_attention import attention
-from .dense import argsort, linear
+from .dense import argsort, linear, matmul
 from .edge_mlp import edge_mlp_max
+from .feature_search import feature_knn
+from .matching import match_points
+from .narrow_attention import attention
 from .sampling import farthest_point_sample
 from .search import ball_query, knn
 

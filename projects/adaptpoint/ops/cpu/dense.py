@@ -14,7 +14,8 @@ def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if work < _CONVOLVE_FROM or min(weight.shape) < 16 or values.dtype == torch.float64:
         return F.linear(values, weight, bias)
     image = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
-    rows = F.conv2d(image, weight[..., None, None], bias).permute(0, 2, 3, 1)
+    # Dilation means nothing here, but without it a single thread is sent back to MKL.
+    rows = F.conv2d(image, weight[..., None, None], bias, dilation=2).permute(0, 2, 3, 1)
     return rows.reshape(*values.shape[:-1], -1)
 
 
@@ -26,3 +27,9 @@ def argsort(keys: Tensor) -> Tensor:
     packed.sort()
     packed &= 0xFFFFFFFF
     return torch.from_numpy(packed)
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    if left.shape[1] * right.shape[1:].numel() < 4 * _CONVOLVE_FROM:
+        return left @ right
+    return torch.stack([linear(a, b.T, None) for a, b in zip(left, right, strict=True)])

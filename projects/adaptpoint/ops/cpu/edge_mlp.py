@@ -1,4 +1,4 @@
-"""max_j W · relu(u_j − v_i) with the edges' moments, one neighbourhood at a time, in cache."""
+"""max_j W · act(u_j − v_i) with the edges' moments, one neighbourhood at a time, in cache."""
 
 from typing import Any
 
@@ -14,15 +14,21 @@ _CENTERS_PER_TASK = 32
 
 
 def edge_mlp_max(
-    sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool
+    sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool, slope: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    return _EdgeMLPMax.apply(sources, centers, index, weight, moments)
+    return _EdgeMLPMax.apply(sources, centers, index, weight, moments, slope)
 
 
 class _EdgeMLPMax(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool
+        ctx: Any,
+        sources: Tensor,
+        centers: Tensor,
+        index: Tensor,
+        weight: Tensor,
+        moments: bool,
+        slope: float,
     ) -> tuple[Tensor, Tensor, Tensor]:
         batch, count, k = index.shape
         matrix = panels(weight.T)
@@ -30,16 +36,28 @@ class _EdgeMLPMax(torch.autograd.Function):
         maxima = sources.new_empty(batch, count, width)
         winners = torch.empty_like(maxima, dtype=torch.int32)
         sums = sources.new_zeros(batch * shares, 2, width)
-        _forward(len(sums), shares, sources, centers, index, matrix, moments, maxima, winners, sums)
+        ctx.moments, ctx.slope = moments, sources.detach().numpy().dtype.type(slope)
+        _forward(
+            len(sums),
+            shares,
+            ctx.slope,
+            sources,
+            centers,
+            index,
+            matrix,
+            moments,
+            maxima,
+            winners,
+            sums,
+        )
         ctx.save_for_backward(sources, centers, index, weight, winners)
-        ctx.moments = moments
         mean, mean_square = sums[..., : len(weight)].sum(0) / (batch * count * k)
         return maxima[..., : len(weight)], mean, mean_square
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_maxima: Tensor, d_mean: Tensor, d_square: Tensor) -> Any:
-        """The maxima reach only their winners. The moments reach an edge a by slope · a + offset,
+        """The maxima reach only their winners. The moments reach an edge a by gain · a + offset,
         and the weight by the edges' Gram matrix, so no edge output is computed again."""
         sources, centers, index, weight, winners = ctx.saved_tensors
         batch, depth = len(sources), sources.shape[2]
@@ -47,12 +65,12 @@ class _EdgeMLPMax(torch.autograd.Function):
         rows = padded(weight)
         room = rows.shape[1]
         dense, trains = room * ctx.moments, len(weight) * ctx.needs_input_grad[3]
-        slope = panels(rows[:, :dense].T * d_square @ rows)
+        gain = panels(rows[:, :dense].T * d_square @ rows)
         d_sources, d_centers = torch.zeros_like(sources), torch.empty_like(centers)
         d_weight, gram = rows.new_zeros(batch, trains, room), rows.new_zeros(batch, dense + 1, room)
         _backward(
-            *(batch, sources, centers, index, rows, winners, d_maxima.contiguous()),
-            *(slope, d_mean @ rows, d_sources, d_centers, d_weight, gram),
+            *(batch, ctx.slope, sources, centers, index, rows, winners, d_maxima.contiguous()),
+            *(gain, d_mean @ rows, d_sources, d_centers, d_weight, gram),
         )
         d_weight, gram = d_weight.sum(0), gram.sum(0)
         if trains and dense:
@@ -60,12 +78,12 @@ class _EdgeMLPMax(torch.autograd.Function):
             d_weight += d_mean[:, None] * total + d_square[:, None] * rows @ (
                 upper + upper.triu(1).T
             )
-        return d_sources, d_centers, None, d_weight[:, :depth] if trains else None, None
+        return d_sources, d_centers, None, d_weight[:, :depth] if trains else None, None, None
 
 
 @helper
-def _fill_edges(sources: Array, center: Array, neighbors: Array, edges: Array) -> int:
-    """Write relu(u_j − v) in whole tiles of rows, leaving out a ball's padding.
+def _fill_edges(slope: float, sources: Array, center: Array, neighbors: Array, edges: Array) -> int:
+    """Write act(u_j − v) in whole tiles of rows, leaving out a ball's padding.
 
     Returns the number of rows. Row 0 also stands for the k − rows copies that were left out.
     """
@@ -73,12 +91,11 @@ def _fill_edges(sources: Array, center: Array, neighbors: Array, edges: Array) -
     while distinct > 1 and neighbors[distinct - 1] == neighbors[0]:
         distinct -= 1
     rows = (distinct + ROWS - 1) // ROWS * ROWS
-    zero = edges.dtype.type(0)
     for row in range(rows):
         j = np.uintp(neighbors[row if row < distinct else 0])
         for c in range(len(center)):
             value = sources[j, c] - center[c]
-            edges[row, c] = zero if value < zero else value
+            edges[row, c] = value * slope if value < 0 else value
     return rows
 
 
@@ -86,6 +103,7 @@ def _fill_edges(sources: Array, center: Array, neighbors: Array, edges: Array) -
 def _forward(
     task: int,
     shares: int,
+    slope: float,
     sources: Array,
     centers: Array,
     index: Array,
@@ -100,7 +118,7 @@ def _forward(
     depth = sources.shape[2]
     edges = np.empty((k + ROWS, depth), sources.dtype)
     for i in range(share * _CENTERS_PER_TASK, min((share + 1) * _CENTERS_PER_TASK, count)):
-        rows = _fill_edges(sources[b], centers[b, i], index[b, i], edges)
+        rows = _fill_edges(slope, sources[b], centers[b, i], index[b, i], edges)
         for panel in range(len(matrix)):
             right, column = matrix[panel], panel * WIDE
             best, winner = filled(edges, -np.inf, WIDE), filled(winners, 0, WIDE)
@@ -130,12 +148,12 @@ def _add_scaled(target: Array, row: int, scale: float, source: Array, source_row
 
 @helper
 def _through_moments(
-    edges: Array, rows: int, k: int, slope: Array, offset: Array, d_edges: Array, gram: Array
+    edges: Array, rows: int, k: int, gain: Array, offset: Array, d_edges: Array, gram: Array
 ) -> None:
     """Start the edges' gradient, and add to the Gram matrix's upper half and the sum below it."""
     room = edges.shape[1]
-    for panel in range(len(slope)):
-        right, column = slope[panel], panel * WIDE
+    for panel in range(len(gain)):
+        right, column = gain[panel], panel * WIDE
         for first in range(0, rows, ROWS):
             outputs = product(edges, first, right, 0, room)
             for row in range(first, first + ROWS):
@@ -156,13 +174,14 @@ def _through_moments(
 @Kernel
 def _backward(
     b: int,
+    slope: float,
     sources: Array,
     centers: Array,
     index: Array,
     weight: Array,
     winners: Array,
     d_maxima: Array,
-    slope: Array,
+    gain: Array,
     offset: Array,
     d_sources: Array,
     d_centers: Array,
@@ -172,11 +191,11 @@ def _backward(
     _, count, k = index.shape
     depth, d_weight, gram = sources.shape[2], d_weights[b], grams[b]
     edges = np.zeros((k + ROWS, weight.shape[1]), sources.dtype)
-    d_edges, zero = np.empty_like(edges), edges.dtype.type(0)
+    d_edges = np.empty_like(edges)
     for i in range(count):
-        rows = _fill_edges(sources[b], centers[b, i], index[b, i], edges)
+        rows = _fill_edges(slope, sources[b], centers[b, i], index[b, i], edges)
         if len(gram) > 1:
-            _through_moments(edges, rows, k, slope, offset, d_edges, gram)
+            _through_moments(edges, rows, k, gain, offset, d_edges, gram)
         else:
             d_edges[:rows].fill(0)
         for channel in range(len(weight)):
@@ -188,6 +207,6 @@ def _backward(
         for row in range(rows):
             j = np.uintp(index[b, i, row if row < k else 0])
             for c in range(depth):
-                passed = d_edges[row, c] if edges[row, c] > zero else zero
+                passed = d_edges[row, c] if edges[row, c] > 0 else d_edges[row, c] * slope
                 d_sources[b, j, c] += passed
                 d_centers[b, i, c] -= passed

@@ -141,6 +141,14 @@ def split_power_of_two(_: Any, x: Any) -> Any:
 
 
 @intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "sqrt", args[0].type, list(args))
+
+    return x(x), emit
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A mask as an integer whose lowest bit is lane 0."""
 

@@ -1,0 +1,15 @@
+_base_ = "loaders.py"
+
+dataset = dict(type="ShapeNetPart", data_root="data/shapenet_part_seg_hdf5_data", num_points=2048)
+train_dataloader = dict(dataset=dataset)
+test_dataloader = dict(batch_size=16, dataset=dataset)
+del dataset
+test_evaluator = dict(type="PartIoU", convention="standard")
+
+data_preprocessor = dict(
+    train_transforms=[
+        dict(type="RandomScale", low=2 / 3, high=3 / 2),
+        dict(type="RandomShift", limit=0.2),
+        dict(type="ShufflePoints"),
+    ],
+)

@@ -1,0 +1,3 @@
+_base_ = "synthetic.py"
+
+test_evaluator = dict(type="PartIoU", convention="standard")

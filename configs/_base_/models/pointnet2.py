@@ -1,0 +1,7 @@
+# Multi-scale, as in ModelNet-C.
+model = dict(
+    type="Classifier",
+    backbone=dict(type="PointNet2", grouping="msg", centers=(512, 128), absolute_xyz=False),
+    head=dict(),
+    init="kaiming_backbone",
+)

@@ -1,0 +1,3 @@
+_base_ = "plain_pointnext_scanobjectnn.py"
+
+data_preprocessor = dict(augmentations=[dict(type="PointMixup")])

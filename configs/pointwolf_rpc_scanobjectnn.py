@@ -1,0 +1,3 @@
+_base_ = "plain_rpc_scanobjectnn.py"
+
+data_preprocessor = dict(augmentations=[dict(type="PointWOLF")])

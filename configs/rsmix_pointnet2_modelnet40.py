@@ -1,0 +1,3 @@
+_base_ = "plain_pointnet2_modelnet40.py"
+
+data_preprocessor = dict(augmentations=[dict(type="RSMix")])

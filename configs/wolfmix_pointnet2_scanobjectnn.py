@@ -1,0 +1,5 @@
+_base_ = "plain_pointnet2_scanobjectnn.py"
+
+data_preprocessor = dict(
+    augmentations=[dict(type="PointWOLF"), dict(type="RSMix", neighborhood="knn", max_points=512)]
+)

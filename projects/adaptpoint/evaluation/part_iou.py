@@ -1,0 +1,68 @@
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import torch
+from mmengine.evaluator import BaseMetric
+
+from ..batch import UNLABELED
+from ..errors import require
+from ..registry import METRICS
+from .metrics import stacked_logits
+
+CONVENTIONS = ("standard", "any_part", "present_parts")
+
+
+@METRICS.register_module()
+class PartIoU(BaseMetric):
+    """A shape's mean IoU over parts, averaged over shapes (instance) and by category (class).
+
+    Under "standard", a point is given one of its category's parts, the mean is over all of those,
+    and a part absent from both truth and prediction counts 1. "any_part" (AdaptPoint's code) lets
+    a point have any category's part. "present_parts" (ShapeNet-C's Point-MAE) does too, and takes
+    the mean over the parts in the truth. Unlabelled points are left out.
+    """
+
+    default_prefix = ""
+
+    def __init__(self, convention: str = "standard", **options: Any) -> None:
+        super().__init__(**options)
+        require(
+            convention in CONVENTIONS,
+            f"convention must be one of {', '.join(CONVENTIONS)}: {convention!r}",
+        )
+        self.convention = convention
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        logits = stacked_logits(data_samples)
+        truth = torch.stack([sample["part"] for sample in data_samples])
+        categories, owners = (
+            data_batch["label"].to(truth.device),
+            (self.dataset_meta or {})["part_owners"],
+        )
+        own = truth.new_tensor(owners) == categories[:, None]
+        if self.convention == "standard":
+            logits = logits.masked_fill(~own[:, None], -torch.inf)
+        predicted = logits.argmax(2)
+
+        def count(parts: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
+            return torch.zeros_like(own, dtype=torch.long).scatter_add_(
+                1, parts.clamp_min(0), where.long()
+            )
+
+        shared, actual = count(predicted, predicted == truth), count(truth, truth >= 0)
+        union = count(predicted, truth != UNLABELED) + actual - shared
+        ious = (shared.double() / union).where(union > 0, 1)
+        counted = actual > 0 if self.convention == "present_parts" else own
+        means = (ious * counted).sum(1) / counted.sum(1).clamp_min(1)
+        self.results.extend(zip(categories.tolist(), means.tolist(), strict=True))
+
+    def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
+        by_category: dict[int, list[float]] = {}
+        for category, iou in results:
+            by_category.setdefault(category, []).append(iou)
+        return {
+            "instance_mIoU": fmean(iou for _, iou in results),
+            "class_mIoU": fmean(map(fmean, by_category.values())),
+            "convention": self.convention,
+        }

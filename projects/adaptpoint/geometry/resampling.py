@@ -1,0 +1,32 @@
+"""Resampling a surface evenly, whatever the density and noise of the points that were measured."""
+
+import torch
+from torch import Tensor
+
+from ..ops import farthest_point_sample, gather, knn, neighbor_sum
+
+_SPACING_NEIGHBORS = 4
+_SMOOTHING_NEIGHBORS = 16
+
+
+def even_picks(xyz: Tensor, count: int, outlier_ratio: float) -> Tensor:
+    """(B, count) farthest-point picks among the points that are not outliers, repeated if too few.
+
+    An outlier's mean distance to its nearest points is over `outlier_ratio` times the cloud's
+    median, so a cloud that is merely sparse loses nothing.
+    """
+    xyz = xyz.detach()
+    spacing = knn(xyz, xyz, min(_SPACING_NEIGHBORS + 1, xyz.shape[1]))[0].sqrt().sum(2)
+    typical = spacing.where(spacing > 0, torch.nan).nanmedian(1, keepdim=True).values
+    inlier = ~(spacing > outlier_ratio * typical)
+    # Outliers become copies of one inlier, which sampling then leaves for last.
+    stand_in = inlier.byte().argmax(1, keepdim=True)
+    index = torch.arange(xyz.shape[1], device=xyz.device).where(inlier, stand_in)
+    picks = index.gather(1, farthest_point_sample(gather(xyz, index), count))
+    return picks.gather(1, torch.arange(count, device=xyz.device) % inlier.sum(1, keepdim=True))
+
+
+def smoothed(xyz: Tensor, places: Tensor, width: float) -> Tensor:
+    """Move (B, M, 3) places to the mean of the nearby points, under a Gaussian of that `width`."""
+    squared, index = knn(xyz, places, min(_SMOOTHING_NEIGHBORS, xyz.shape[1]))
+    return neighbor_sum(xyz, index, (squared / (-2 * width**2)).softmax(2))

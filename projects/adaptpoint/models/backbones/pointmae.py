@@ -1,0 +1,81 @@
+import torch
+from mmcv.cnn.bricks import DropPath
+from torch import Tensor, nn
+
+from ... import ops
+from ...registry import MODELS
+from ..layers import ContextDense, Dense, Level, Linear, as_edges, max_and_mean
+from .base import Backbone, Encoding
+
+
+class PatchEmbedding(nn.Module):
+    """A small PointNet: (B, M, k, C) patches to (B, M, width) tokens."""
+
+    def __init__(self, in_channels: int, width: int) -> None:
+        super().__init__()
+        self.points = nn.Sequential(Dense(in_channels, 128, bias=True), Linear(128, 256))
+        self.in_context = ContextDense(256, 256, 512, bias=True)
+        self.output = nn.Linear(512, width)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        features = self.points(patches)
+        hidden = self.in_context(features, features.max(2).values)
+        maxima, _, _ = ops.edge_mlp_max(*as_edges(hidden), self.output.weight)
+        return maxima + self.output.bias
+
+
+class TransformerBlock(nn.Module):
+    def __init__(self, width: int, heads: int, drop_path: float) -> None:
+        super().__init__()
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.projection = Linear(width, 3 * width, bias=False), Linear(width, width)
+        self.mlp = nn.Sequential(Linear(width, 4 * width), nn.GELU(), Linear(4 * width, width))
+        self.drop_path, self.heads = DropPath(drop_path), heads
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        qkv = self.qkv(self.attention_norm(tokens)).unflatten(2, (3, self.heads, -1))
+        attended = ops.attention(*qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2)
+        tokens = tokens + self.drop_path(self.projection(attended))
+        return tokens + self.drop_path(self.mlp(self.mlp_norm(tokens)))
+
+
+@MODELS.register_module()
+class PointMAE(Backbone):
+    """Point-MAE's encoder (Pang et al. 2022): a transformer on patches of nearest points.
+
+    Its features are the outputs after each third of the blocks, side by side.
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 3,
+        width: int = 384,
+        depth: int = 12,
+        heads: int = 6,
+        patches: int = 128,
+        patch_points: int = 32,
+        drop_path: float = 0.1,
+    ) -> None:
+        self.taps = {-(-depth * third // 3) for third in (1, 2, 3)}
+        tapped = len(self.taps) * width
+        super().__init__(in_channels, 2 * tapped, [tapped], patch_points)
+        self.embedding = PatchEmbedding(in_channels, width)
+        self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
+        rates = torch.linspace(0, drop_path, depth, device="cpu").tolist()
+        self.blocks = nn.ModuleList(TransformerBlock(width, heads, rate) for rate in rates)
+        self.norm = nn.LayerNorm(width)
+        self.patches, self.patch_points = patches, patch_points
+
+    def encode(self, cloud: Tensor) -> Encoding:
+        xyz = cloud[..., :3]
+        centers = ops.gather(xyz, ops.farthest_point_sample(xyz, self.patches))
+        _, index = ops.knn(xyz.detach(), centers.detach(), self.patch_points)
+        origins = nn.functional.pad(centers, (0, self.in_channels - 3))
+        tokens = self.embedding(ops.gather(cloud, index) - origins[:, :, None])
+        position, tapped = self.position(centers), []
+        for done, block in enumerate(self.blocks, 1):
+            tokens = block(tokens + position)
+            if done in self.taps:
+                tapped.append(self.norm(tokens))
+        features = torch.cat(tapped, -1)
+        return Encoding(max_and_mean(features), [Level(centers, features)])

@@ -1,0 +1,111 @@
+"""PointAugment (Li et al. 2020), as its authors released it."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .. import ops
+from ..batch import Batch, with_xyz, xyz_of
+from ..errors import require
+from ..registry import MODELS
+from .adaptpoint import feedback_loss
+from .classifier import Classifier
+from .layers import ContextDense, Dense, dense_stack, pool_cloud
+from .method import LearnedAugmentation, frozen
+from .task import ModelConfig
+
+
+def _rotation(quaternions: Tensor) -> Tensor:
+    w, x, y, z = F.normalize(quaternions, dim=-1).unbind(-1)
+    entries = (
+        *(1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
+        *(2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)),
+        *(2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)),
+    )
+    return torch.stack(entries, -1).unflatten(-1, (3, 3))
+
+
+@MODELS.register_module()
+class Augmentor(nn.Module):
+    """X′ = X R + D: a rotation of the cloud and a displacement of each point, from shape and noise.
+
+    Each of the two is used on half of the batches.
+    """
+
+    def __init__(self, width: int = 1024, noise: float = 0.02) -> None:
+        super().__init__()
+        self.early, self.late = dense_stack([3, 64, 64]), dense_stack([64, 128, width])
+        self.rotation = nn.Sequential(
+            dense_stack([2 * width, width // 2, width // 4]), nn.Linear(width // 4, 4)
+        )
+        self.fusion = ContextDense(64, 2 * width, width)
+        self.displacement = nn.Sequential(
+            Dense(width, width // 2), Dense(width // 2, 64), nn.Linear(64, 3)
+        )
+        self.noise = noise
+
+    def forward(self, xyz: Tensor) -> Tensor:
+        features = self.early(xyz)
+        shape = pool_cloud(list(self.late), features)
+        context = torch.cat([shape, self.noise * torch.randn_like(shape)], -1)
+        turns, displaces = torch.rand(2, device=xyz.device) < 0.5
+        quaternions = self.rotation(context).to(xyz.dtype) * turns + torch.eye(
+            1, 4, device=xyz.device
+        )
+        displacements = self.displacement(self.fusion(features, context)) * displaces
+        with ops.without_autocast(xyz):
+            return xyz @ _rotation(quaternions) + displacements
+
+
+class _Verdict(NamedTuple):
+    pooled: Tensor
+    logits: Tensor
+    losses: Tensor
+
+
+@MODELS.register_module()
+class PointAugment(LearnedAugmentation):
+    """Trains an augmentor to make each cloud harder, by a ratio that grows with the classifier's
+    confidence in it. The classifier learns from both clouds, and to give them the same features."""
+
+    def __init__(
+        self,
+        task: ModelConfig,
+        augmentor: ModelConfig | None = None,
+        feature_weight: float = 10,
+        data_preprocessor: ModelConfig | None = None,
+    ) -> None:
+        super().__init__(task, data_preprocessor)
+        require(isinstance(self.task, Classifier), "PointAugment trains classifiers only")
+        self.augmentor = MODELS.build({"type": "Augmentor", **(augmentor or {})})
+        self.feature_weight = feature_weight
+
+    def train_step(self, data: Any, optim_wrapper: Any) -> dict[str, Tensor]:
+        clean = self.data_preprocessor(data, True)
+        with optim_wrapper["task"].optim_context(self.task):
+            on_clean = self._judge(clean)
+        with optim_wrapper["augmentor"].optim_context(self.augmentor), frozen(self.task):
+            augmented = self.augmentor(xyz_of(clean))
+            harder = self._judge(with_xyz(clean, augmented)).losses
+            confidence = (
+                on_clean.logits.detach().softmax(1).gather(1, clean["label"][:, None])[:, 0]
+            )
+            feedback = feedback_loss(harder, on_clean.losses.detach(), 1.2 * confidence.exp())
+            augmentor_loss = (harder + feedback).mean()
+        optim_wrapper["augmentor"].update_params(augmentor_loss)
+
+        with optim_wrapper["task"].optim_context(self.task):
+            on_augmented = self._judge(with_xyz(clean, augmented.detach()))
+            loss = (on_clean.losses + on_augmented.losses).mean()
+            loss = loss + self.feature_weight * F.mse_loss(on_augmented.pooled, on_clean.pooled)
+        optim_wrapper["task"].update_params(loss)
+        return {"loss": loss.detach(), "loss_augmentor": augmentor_loss.detach()}
+
+    def _judge(self, batch: Batch) -> _Verdict:
+        encoding = self.task.backbone(batch["points"])
+        logits = self.task.head(encoding.pooled)
+        return _Verdict(
+            encoding.pooled, logits, self.task.head.losses(logits, batch) + encoding.penalty
+        )

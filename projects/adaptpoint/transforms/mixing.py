@@ -1,0 +1,175 @@
+"""Augmentations that mix a cloud with a partner, and its label with the partner's."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import torch
+from mmcv.transforms import BaseTransform
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..batch import POINT_LABELS, Batch, label_mixture, xyz_of
+from ..errors import require
+from ..geometry import mixing
+from ..geometry.draws import Draws
+from ..geometry.frames import unit_ball_frame
+from ..ops import gather, match_points
+from ..registry import TRANSFORMS
+from .compose import Steps, compose
+from .forms import as_batch, is_bare, is_scene, is_single, like_input
+
+
+class Mixed(NamedTuple):
+    points: Any
+    partner: Any  # (B,): which cloud of the batch each was mixed with
+    share: Any  # (B,): λ, the partner's weight in the label
+
+
+class MixingTransform(BaseTransform):
+    """Mixes with chance `probability`, by an amount that each cloud draws from Beta(θ, θ).
+
+    On a batch, partners are a random permutation of it. On a sample in a pipeline, the partner is
+    a random sample of its `dataset`, after `pre_transform`. Both gain `mix_labels` and
+    `mix_weights`. On a bare (B, N, 3 + C) array, the result is a `Mixed`.
+    """
+
+    def __init__(self, theta: float, probability: float, pre_transform: Steps = ()) -> None:
+        self.name = type(self).__name__
+        require(theta > 0, f"{self.name} needs theta > 0, not {theta}")
+        require(0 <= probability <= 1, f"{self.name} needs a probability, not {probability}")
+        self.theta, self.probability, self.pre_transform = (
+            theta,
+            probability,
+            compose(pre_transform),
+        )
+
+    @abstractmethod
+    def mix(self, batch: Batch, partners: Batch, amount: Tensor) -> tuple[Batch, Tensor]:
+        """The mixed points with their labels, and each cloud's (B,) λ. `amount` is (B, 1)."""
+
+    def transform(self, results: Any) -> Any:
+        if is_bare(results):
+            count = len(results) if results.ndim == 3 else 1
+            mixed = self.transform(
+                {"points": results, "label": torch.arange(count, device=_device(results))}
+            )
+            return Mixed(mixed["points"], mixed["mix_labels"][:, 1], mixed["mix_weights"][:, 1])
+
+        batch = partners = as_batch(results, self.name)
+        draws, count = Draws(batch["points"]), len(batch["points"])
+        require(
+            "dataset" in results if is_single(results) else count > 1,
+            f"{self.name} has no partner to draw: it needs a batch of two or more clouds, "
+            "or a sample that holds its `dataset`",
+        )
+        share = batch["points"].new_zeros(count)
+        if torch.rand(()) < self.probability:  # drawn on the host, so no GPU is waited for
+            partners = (
+                self._drawn(results["dataset"]) if is_single(results) else _permuted(batch, draws)
+            )
+            batch, share = self.mix(batch, partners, draws.beta(count, 1, concentration=self.theta))
+        if "label" in batch:
+            (labels, weights), (others, other_weights) = map(label_mixture, (batch, partners))
+            weights = torch.cat([weights * (1 - share[:, None]), other_weights * share[:, None]], 1)
+            batch = batch | {"mix_labels": torch.cat([labels, others], 1), "mix_weights": weights}
+        return like_input(batch, results)
+
+    def _drawn(self, dataset: Any) -> Batch:
+        sample = dataset.get_data_info(int(torch.randint(len(dataset), ())))
+        prepared = self.pre_transform({**sample, "dataset": dataset})
+        return as_batch(prepared, f"{self.name}'s partner (see `pre_transform`)")
+
+
+def _device(array: Any) -> Any:
+    return array.device if isinstance(array, Tensor) else "cpu"
+
+
+def _permuted(batch: Batch, draws: Draws) -> Batch:
+    order = draws.permutations(len(batch["points"]))
+    return {key: values.index_select(0, order) for key, values in batch.items()}
+
+
+def _grafted(batch: Batch, partners: Batch, graft: mixing.Graft) -> tuple[Batch, Tensor]:
+    """Channels and per-point labels move with their points."""
+    place, source, active, shift = graft
+    points = batch["points"]
+    require(points.shape[2] == partners["points"].shape[2], "the partner has other channels")
+    inserted = gather(partners["points"], source) + F.pad(shift, (0, points.shape[2] - 3))
+    inserted = inserted.where(active[..., None], gather(points, place))
+    mixed = {"points": points.scatter(1, place[..., None].expand_as(inserted), inserted)}
+    for key in batch.keys() & POINT_LABELS:
+        require(key in partners, f"the partner has no {key!r}; load it in `pre_transform`")
+        labels = partners[key].gather(1, source)
+        if key == "pts_instance_mask":  # the partner's instances are not this scene's
+            labels = labels + batch[key].amax(1, keepdim=True) + 1
+        mixed[key] = batch[key].scatter(1, place, labels.where(active, batch[key].gather(1, place)))
+    return batch | mixed, active.sum(1).to(points.dtype) / points.shape[1]
+
+
+@TRANSFORMS.register_module()
+class RSMix(MixingTransform):
+    """Rigid subset mix (Lee et al. 2021): a piece of the partner replaces a piece of the cloud.
+
+    With r ~ Beta(θ, θ), a piece is the "ball" of radius r around a random point, or its "knn", the
+    ⌈r · max_points⌉ nearest. It has at most `max_points`: by default half of the cloud. With
+    `unit_ball=False`, r counts in radii of the cloud.
+    """
+
+    def __init__(
+        self,
+        neighborhood: str = "ball",
+        theta: float = 1,
+        max_points: int | None = None,
+        probability: float = 0.5,
+        unit_ball: bool = True,
+        pre_transform: Steps = (),
+    ) -> None:
+        super().__init__(theta, probability, pre_transform)
+        require(
+            neighborhood in ("ball", "knn"),
+            f"neighborhood must be 'ball' or 'knn', not {neighborhood!r}",
+        )
+        require(
+            max_points is None or max_points > 0, f"RSMix needs max_points > 0, not {max_points}"
+        )
+        self.neighborhood, self.max_points, self.unit_ball = neighborhood, max_points, unit_ball
+
+    def mix(self, batch: Batch, partners: Batch, amount: Tensor) -> tuple[Batch, Tensor]:
+        xyz = xyz_of(batch)
+        swap = mixing.swap_balls if self.neighborhood == "ball" else mixing.swap_nearest
+        if self.neighborhood == "ball" and (is_scene(batch) or not self.unit_ball):
+            amount = amount * unit_ball_frame(xyz)[1][:, 0]
+        most = self.max_points or max(1, xyz.shape[1] // 2)
+        return _grafted(batch, partners, swap(xyz, xyz_of(partners), amount, most, Draws(xyz)))
+
+
+@TRANSFORMS.register_module()
+class PointCutMix(MixingTransform):
+    """Replaces a share Beta(θ, θ) of the points by their optimal matches in the partner (Zhang et
+    al. 2022): random points in `mode` "R", and those nearest to a random one in "K"."""
+
+    def __init__(
+        self, mode: str = "K", theta: float = 1, probability: float = 0.5, pre_transform: Steps = ()
+    ) -> None:
+        super().__init__(theta, probability, pre_transform)
+        require(mode in ("R", "K"), f"PointCutMix's mode must be 'R' or 'K', not {mode!r}")
+        self.mode = mode
+
+    def mix(self, batch: Batch, partners: Batch, amount: Tensor) -> tuple[Batch, Tensor]:
+        xyz = xyz_of(batch)
+        graft = mixing.swap_matched(xyz, xyz_of(partners), amount, self.mode == "K", Draws(xyz))
+        return _grafted(batch, partners, graft)
+
+
+@TRANSFORMS.register_module()
+class PointMixup(MixingTransform):
+    """Moves every point up to half of the way to its optimal match in the partner (Chen et al.
+    2020). θ is that paper's γ. Points keep their own labels."""
+
+    def __init__(self, theta: float = 1, probability: float = 1, pre_transform: Steps = ()) -> None:
+        super().__init__(theta, probability, pre_transform)
+
+    def mix(self, batch: Batch, partners: Batch, amount: Tensor) -> tuple[Batch, Tensor]:
+        share = amount.minimum(1 - amount)
+        matched = gather(partners["points"], match_points(xyz_of(batch), xyz_of(partners)))
+        return batch | {"points": batch["points"].lerp(matched, share[..., None])}, share[:, 0]

@@ -1,0 +1,71 @@
+import math
+
+import torch
+from torch import Tensor
+
+from ..batch import Batch, with_xyz, xyz_of
+from ..errors import require
+from ..geometry.deformation import Deformation, deform_at_random
+from ..geometry.draws import Draws
+from ..geometry.frames import unit_ball_frame
+from ..ops import farthest_point_sample, gather
+from ..registry import TRANSFORMS
+from .base import CloudTransform
+from .forms import is_scene
+
+
+@TRANSFORMS.register_module()
+class PointWOLF(CloudTransform):
+    """Smoothly blended random local transformations (Kim et al. 2021).
+
+    The ranges suit clouds in the unit ball, and the result is normalised. With `unit_ball=False` a
+    cloud is deformed in proportion to its size, and keeps its centroid and radius. `sampling`
+    picks the anchors: "fps" from a random start, or "random".
+    """
+
+    def __init__(
+        self,
+        anchors: int = 4,
+        max_degrees: float = 10,
+        max_scale: float = 3,
+        max_shift: float = 0.25,
+        bandwidth: float = 0.5,
+        sampling: str = "fps",
+        unit_ball: bool = True,
+    ) -> None:
+        require(anchors > 0 and bandwidth > 0, "PointWOLF needs anchors > 0 and bandwidth > 0")
+        require(
+            max_degrees >= 0 and max_scale >= 1 and max_shift >= 0,
+            "PointWOLF needs max_degrees >= 0, max_scale >= 1 and max_shift >= 0",
+        )
+        require(
+            sampling in ("fps", "random"), f"sampling must be 'fps' or 'random', not {sampling!r}"
+        )
+        self.anchors, self.sampling, self.bandwidth, self.unit_ball = (
+            anchors,
+            sampling,
+            bandwidth,
+            unit_ball,
+        )
+        self.max_degrees, self.max_scale, self.max_shift = max_degrees, max_scale, max_shift
+
+    def apply(self, batch: Batch) -> Batch:
+        xyz = xyz_of(batch)
+        if self.unit_ball and not is_scene(batch):
+            return with_xyz(batch, self._deformed(xyz))
+        center, radius = unit_ball_frame(xyz)
+        return with_xyz(batch, self._deformed((xyz - center) / radius) * radius + center)
+
+    def _deformed(self, xyz: Tensor) -> Tensor:
+        draws, shape = Draws(xyz), (len(xyz), self.anchors, 3)
+        anchors = gather(xyz, draws.integers(*shape[:2], below=xyz.shape[1]))
+        if self.sampling == "fps":
+            started = torch.cat([anchors[:, :1], xyz], 1)
+            anchors = gather(started, farthest_point_sample(started, self.anchors))
+        deformation = Deformation(
+            anchors,
+            draws.within(*shape, limit=math.radians(self.max_degrees)),
+            draws.uniform(*shape, low=1, high=self.max_scale),
+            draws.within(*shape, limit=self.max_shift),
+        )
+        return deform_at_random(xyz, deformation, draws, self.bandwidth)
