@@ -8,3 +8,4 @@ _base_ = [
 model = dict(head=dict(num_classes=10))
 train_cfg = dict(max_epochs=350)
 train_dataloader = dict(batch_size=64)
+auto_scale_lr = dict(base_batch_size=64)

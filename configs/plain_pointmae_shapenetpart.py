@@ -14,3 +14,4 @@ data_preprocessor = dict(
         dict(type="RandomShift", limit=0.1),
     ]
 )
+auto_scale_lr = dict(base_batch_size=16)

@@ -8,3 +8,4 @@ _base_ = [
 model = dict(head=dict(num_classes=40))
 train_dataloader = dict(batch_size=16)
 data_preprocessor = dict(train_transforms=[dict(type="ConvDA", rotate=True, scale=(0.8, 1.25))])
+auto_scale_lr = dict(base_batch_size=16)

@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 _SUBPACKAGES = frozenset(
     {"apis", "datasets", "engine", "evaluation", "geometry", "io", "models", "ops", "registry"}
-    | {"transforms", "visualization"}
+    | {"adversarial", "transforms", "visualization"}
 )
 
 

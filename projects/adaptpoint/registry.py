@@ -12,7 +12,7 @@ def _child(parent: Registry, *modules: str) -> Registry:
 DATASETS = _child(root.DATASETS, "datasets")
 FUNCTIONS = _child(root.FUNCTIONS, "datasets")
 TRANSFORMS = _child(root.TRANSFORMS, "transforms")
-MODELS = _child(root.MODELS, "models")
+MODELS = _child(root.MODELS, "models", "adversarial")
 METRICS = _child(root.METRICS, "evaluation")
 HOOKS = _child(root.HOOKS, "engine")
 LOOPS = _child(root.LOOPS, "engine")

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
-import seeded
 import torch
 from torch.testing import assert_close
 
+import seeded
 from adaptpoint.apis import convert, load_config
 from adaptpoint.engine.checkpoints import read_checkpoint
 from adaptpoint.registry import MODELS

@@ -15,3 +15,5 @@ test_dataloader = dict(
     dataset=dict(split="test"),
 )
 test_evaluator = dict(type="Accuracy")
+
+auto_scale_lr = dict(enable=False, base_batch_size=32)  # for --auto-scale-lr

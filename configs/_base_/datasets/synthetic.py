@@ -9,3 +9,4 @@ test_dataloader = dict(dataset=dict(type="SyntheticShapes", per_class=15, num_po
 data_preprocessor = dict(
     train_transforms=[dict(type="RandomScale", low=0.9, high=1.1), dict(type="ShufflePoints")],
 )
+auto_scale_lr = dict(base_batch_size=16)

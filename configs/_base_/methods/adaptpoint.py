@@ -13,4 +13,8 @@ method_optim_wrapper = dict(
 )
 method_param_scheduler = dict(imitator=[], discriminator=[])  # constant rates
 
-custom_hooks = [dict(type="BetaRampHook", start=2, end=3), dict(type="ImitationLogHook")]
+custom_hooks = [
+    dict(type="BetaRampHook", start=2, end=3),
+    dict(type="ImitationLogHook"),
+    dict(type="ImitationPictureHook", interval=10),
+]

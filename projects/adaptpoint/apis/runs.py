@@ -46,5 +46,6 @@ def write_suite(cfg: Config, folder: PathLike, seed: int = 0) -> None:
 
 def _prepare_scoring(runner: AdaptPointRunner) -> None:
     runner.check_classes(runner.test_dataloader.dataset.metainfo)
+    runner.check_unseen(runner.test_dataloader.dataset.metainfo)
     if hasattr(runner.test_loop, "rehearse"):
         runner.test_loop.rehearse()

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
-from . import runs
+from . import analysis, deployment, runs
+from .arguments import import_projects
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -15,7 +16,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (runs,):
+    for module in (runs, deployment, analysis):
         module.add_commands(commands)
     return parser
 
@@ -23,6 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
+        import_projects(args)
         return args.run(args) or 0
     except InputError as error:
         message = str(error)

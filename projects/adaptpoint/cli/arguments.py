@@ -1,8 +1,11 @@
 """Arguments that several commands share."""
 
+import importlib
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
+
+from ..errors import InputError
 
 Run = Callable[[Namespace], int | None]
 
@@ -53,3 +56,21 @@ def config_from(args: Namespace, options: dict[str, Any] | None = None, **overri
     return load_config(
         args.config, data_root=args.data_root, options=(args.cfg_options or {}) | given, **overrides
     )
+
+
+def add_imports(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        metavar="MODULE",
+        help="a project whose parts the checkpoint uses",
+    )
+
+
+def import_projects(args: Namespace) -> None:
+    for module in getattr(args, "imports", None) or ():
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise InputError(f"--import {module}: {error}") from None

@@ -19,6 +19,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--resume", action="store_true", help="go on from the work folder's last checkpoint"
     )
+    parser.add_argument(
+        "--auto-scale-lr", action="store_true", help="scale the rates with the total batch size"
+    )
     parser.add_argument("--amp", action="store_true", help="train in bfloat16")
     parser.add_argument(
         "--finetune", metavar="CHECKPOINT", help="start from its backbone, with a new head"
@@ -93,7 +96,11 @@ def train(args: Namespace) -> None:
     apis.train(
         _run_config(
             args,
-            {"resume": args.resume, "finetune_from": args.finetune},
+            {
+                "resume": args.resume,
+                "finetune_from": args.finetune,
+                "auto_scale_lr.enable": args.auto_scale_lr,
+            },
             epochs=args.epochs,
             seed=args.seed,
             amp=args.amp,

@@ -1,8 +1,9 @@
 """The benchmarks, their corrupted suites, and the built-in shapes."""
 
 from .base import CloudDataset, collate_clouds
+from .folder import ScanFolder
 from .modelnet import ModelNet10, ModelNet40
 from .scanobjectnn import ScanObjectNN
+from .shapenetpart import ShapeNetPart
 from .suites import GeneratedSuite, StoredSuite
 from .synthetic import SyntheticShapes
-from .shapenetpart import ShapeNetPart

@@ -12,6 +12,7 @@ from torch.utils.data import Dataset, default_collate
 
 from ..batch import Batch
 from ..errors import require
+from ..io.files import PathLike
 from ..io.hdf5 import read_clouds
 from ..registry import FUNCTIONS
 from ..transforms import Steps, compose
@@ -30,6 +31,8 @@ class CloudDataset(Dataset):
     name: str
     classes: Sequence[str]
     parts: Mapping[str, Sequence[str]] = {}  # each class's part names, if points are labelled
+    splits: Sequence[str] = ("train", "test")
+    up_axis = "y"  # in the files; loaded clouds are always y-up
     unit_ball = True  # whether the stored clouds are normalised
     benchmark: str | None = None  # the official corrupted suite with these classes
 
@@ -40,7 +43,9 @@ class CloudDataset(Dataset):
         pipeline: Steps = (),
         lazy_init: bool = False,
     ) -> None:
-        require(split in ("train", "test"), f"split must be 'train' or 'test', not {split!r}")
+        require(
+            split in self.splits, f"split must be one of {', '.join(self.splits)}, not {split!r}"
+        )
         require(num_points > 0, f"num_points must be positive, not {num_points}")
         self.split, self.num_points = split, num_points
         self.pipeline = compose(pipeline)
@@ -69,7 +74,8 @@ class CloudDataset(Dataset):
         metainfo: dict[str, Any] = {
             "name": self.name,
             "classes": list(self.classes),
-            "up_axis": "y",
+            "up_axis": self.up_axis,
+            "unit_ball": self.unit_ball,
         }
         if self.parts:
             metainfo |= {"parts": self.part_names, "part_owners": self.part_owners}
@@ -84,6 +90,9 @@ class CloudDataset(Dataset):
     def part_owners(self) -> list[int]:
         """The class that each part belongs to."""
         return [label for label, parts in enumerate(self.parts.values()) for _ in parts]
+
+    def record(self, folder: PathLike) -> None:
+        """Leave in a run's folder whatever it takes to load the same data again."""
 
     def with_clouds(self, clouds: Clouds) -> "CloudDataset":
         """The same dataset over other clouds, such as a corrupted split."""

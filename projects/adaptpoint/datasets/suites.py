@@ -130,6 +130,10 @@ class StoredSuite(Suite):
         return self.dataset.read_suite_file(path)
 
 
+def open_suite(dataset: CloudDataset, folder: PathLike | None, seed: int = 0) -> Suite:
+    return GeneratedSuite(dataset, seed) if folder is None else StoredSuite(dataset, folder)
+
+
 def _read_mark(path: Path) -> dict[str, Any]:
     mark = json.loads(read_attributes(path).get(_MARK, "{}"))
     require(

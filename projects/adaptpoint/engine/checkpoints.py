@@ -1,10 +1,12 @@
 """Checkpoint files: mmengine's layout, holding plain data only. See docs/checkpoints.md."""
 
 import io
+import json
 import os
 import pickle
 import re
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,6 +43,22 @@ def plain(value: Any) -> Any:
     )  # a class in a config: its registered name
 
 
+def recipe_digest(cfg: Config) -> str:
+    """Equal for runs that differ only in their seeds, folders and logging."""
+    keys = (
+        "model",
+        "data_preprocessor",
+        "optim_wrapper",
+        "param_scheduler",
+        "train_cfg",
+        "train_dataloader",
+        "finetune_from",
+    )
+    recipe = plain({key: cfg.get(key) for key in keys})
+    (recipe["train_dataloader"] or {}).get("dataset", {}).pop("data_root", None)
+    return f"{zlib.crc32(json.dumps(recipe, sort_keys=True, default=str).encode()):08x}"
+
+
 def describe(cfg: Config, metainfo: dict[str, Any], seed: int | None) -> dict[str, Any]:
     """What a checkpoint needs, to be used without its config."""
     model = dict(cfg.get("model", {}))
@@ -48,6 +66,7 @@ def describe(cfg: Config, metainfo: dict[str, Any], seed: int | None) -> dict[st
         model.setdefault("data_preprocessor", cfg.data_preprocessor)
     return {
         "config_name": Path(cfg.filename).stem if cfg.filename else None,
+        "recipe": recipe_digest(cfg),
         "seed": seed,
         "model": plain(model),
         "dataset_meta": metainfo,

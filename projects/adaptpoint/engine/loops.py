@@ -8,12 +8,13 @@ from mmengine.dist import get_rank, is_main_process
 from mmengine.runner import EpochBasedTrainLoop, TestLoop
 
 from ..datasets.base import Clouds, select
-from ..datasets.suites import GeneratedSuite, Split, StoredSuite, Suite
+from ..datasets.suites import Split, open_suite
 from ..evaluation import Scoring, format_results, write_results
 from ..evaluation.results import FILE_NAME, Results
 from ..geometry.draws import derived_seed
 from ..models import VotingTTA
 from ..registry import DATASETS, LOOPS
+from .checkpoints import recipe_digest
 from .optim import each_wrapper
 
 
@@ -56,11 +57,7 @@ class RobustnessLoop(TestLoop):
         **options: Any,
     ) -> None:
         dataset = DATASETS.build({**dataloader["dataset"], "lazy_init": True})
-        suite: Suite = (
-            GeneratedSuite(dataset, suite_seed)
-            if corrupted_root is None
-            else StoredSuite(dataset, corrupted_root)
-        )
+        suite = open_suite(dataset, corrupted_root, suite_seed)
         self.scoring, self.loader_cfg, self.dataset = Scoring(suite, **options), dataloader, dataset
         super().__init__(
             runner, {**dataloader, "dataset": dataset.with_clouds(suite.clean)}, evaluator
@@ -109,6 +106,7 @@ class RobustnessLoop(TestLoop):
         checkpoint = getattr(runner, "checkpoint_path", None)
         return {
             "config": meta.get("config_name") or Path(runner.cfg.filename or "").stem,
+            "recipe": meta.get("recipe") or recipe_digest(runner.cfg),
             "seed": meta.get("seed", runner.seed),
             "checkpoint": checkpoint and checkpoint.name,
             "test_time": [repr(step) for step in getattr(model.data_preprocessor, "defenses", ())]

@@ -47,6 +47,16 @@ class AdaptPointRunner(runner.Runner):
 
     # Setting up
 
+    @classmethod
+    def from_cfg(cls, cfg: Any) -> Any:
+        """A head with `num_classes=None` takes the dataset's."""
+        cfg = copy.deepcopy(cfg)
+        head = cfg["model"].get("task", cfg["model"]).get("head", {})
+        if head.get("num_classes", 0) is None:
+            dataset = DATASETS.build({**cfg["test_dataloader"]["dataset"], "lazy_init": True})
+            head["num_classes"] = len(dataset.classes)
+        return super().from_cfg(cfg)
+
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         keep_freed_pages()
         if self.distributed and not dist.is_distributed() and not torch.cuda.is_available():
@@ -157,6 +167,7 @@ class AdaptPointRunner(runner.Runner):
                 checkpoint["param_schedulers"] = resuming.scheduler_states(self.param_schedulers)
             self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
             write_checkpoint(checkpoint, path)
+            self.train_dataloader.dataset.record(out_dir)
         self.checkpoint_path, self.provenance = path, None
 
     def load_checkpoint(self, filename: str, *args: Any, **options: Any) -> Checkpoint:
@@ -184,6 +195,17 @@ class AdaptPointRunner(runner.Runner):
             f"{trained_on['classes'][:3]}...) than those of {metainfo['name']}",
         )
 
+    def check_unseen(self, metainfo: dict[str, Any]) -> None:
+        """Refuse to score scans that the checkpoint was trained on, as after a folder has changed."""
+        trained_on = (self.provenance or {}).get("dataset_meta", {}).get("scans", {})
+        if seen := [
+            name for digest, name in metainfo.get("scans", {}).items() if digest in trained_on
+        ]:
+            raise InputError(
+                f"{self.checkpoint_path}: was trained on {seen[0]}, which is now among the test scans. Use its "
+                "run's split: --cfg-options {train,test}_dataloader.dataset.split_file=<work folder>/split.json"
+            )
+
     def load_or_resume(self) -> None:
         """Resuming takes the work folder's latest checkpoint, unless `load_from` names one."""
         if self._resume and self._load_from is None and not self._has_loaded:
@@ -200,6 +222,8 @@ class AdaptPointRunner(runner.Runner):
     def resume(self, filename: str, *args: Any, **options: Any) -> None:
         checkpoint = self.load_checkpoint(filename)
         self.check_classes(self.train_dataloader.dataset.metainfo)
+        if self._test_loop is not None:
+            self.check_unseen(self.test_dataloader.dataset.metainfo)
         meta, loop = checkpoint["meta"], self.train_loop
         require(
             "optimizer" in checkpoint,

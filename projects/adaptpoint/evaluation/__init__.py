@@ -2,7 +2,7 @@
 
 from .console import format_results
 from .metrics import Accuracy
+from .part_iou import PartIoU
 from .results import read_results, write_results
 from .robustness import Scores, summarize
 from .scoring import Scoring
-from .part_iou import PartIoU

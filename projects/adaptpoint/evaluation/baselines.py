@@ -15,6 +15,9 @@ class Baseline(NamedTuple):
     protocol: str
     scores: Scores
 
+    def record(self) -> dict[str, Any]:
+        return {"name": self.name, "protocol": self.protocol, **self.scores._asdict()}
+
 
 def _published(protocol: str, clean: float, *corruptions: float) -> Baseline:
     scores = Scores(clean, dict(zip(CORRUPTIONS, corruptions, strict=True)))

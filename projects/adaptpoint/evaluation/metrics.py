@@ -16,11 +16,19 @@ def stacked_logits(predictions: Sequence[dict[str, Any]]) -> torch.Tensor:
     return logits
 
 
-@METRICS.register_module()
-class Accuracy(BaseMetric):
-    """Overall accuracy, its mean over the classes present, and the confusion matrix (rows: truth)."""
+class CloudMetric(BaseMetric):
+    """Its first result is the score that the robustness table is made of."""
 
     default_prefix = ""
+
+    def __init__(self) -> None:
+        # "gpu" gathers through the process group, on gloo too; "cpu" needs a shared folder.
+        super().__init__(collect_device="gpu")
+
+
+@METRICS.register_module()
+class Accuracy(CloudMetric):
+    """Overall accuracy, its mean over the classes present, and the confusion matrix (rows: truth)."""
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         predicted = stacked_logits(data_samples).argmax(1)

@@ -3,18 +3,17 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from mmengine.evaluator import BaseMetric
 
 from ..batch import UNLABELED
 from ..errors import require
 from ..registry import METRICS
-from .metrics import stacked_logits
+from .metrics import CloudMetric, stacked_logits
 
 CONVENTIONS = ("standard", "any_part", "present_parts")
 
 
 @METRICS.register_module()
-class PartIoU(BaseMetric):
+class PartIoU(CloudMetric):
     """A shape's mean IoU over parts, averaged over shapes (instance) and by category (class).
 
     Under "standard", a point is given one of its category's parts, the mean is over all of those,
@@ -23,10 +22,8 @@ class PartIoU(BaseMetric):
     the mean over the parts in the truth. Unlabelled points are left out.
     """
 
-    default_prefix = ""
-
-    def __init__(self, convention: str = "standard", **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, convention: str = "standard") -> None:
+        super().__init__()
         require(
             convention in CONVENTIONS,
             f"convention must be one of {', '.join(CONVENTIONS)}: {convention!r}",

@@ -102,7 +102,7 @@ class Scoring:
             "metric": main,
             **scores,
             **summarize(Scores.of(scores), baseline.scores if baseline else None, self.rounding),
-            "baseline": baseline and {"name": baseline.name, "protocol": baseline.protocol},
+            "baseline": baseline and baseline.record(),
             "other_metrics": {name: table(name) for name in others},
             "clean_details": {k: v for k, v in metrics[CLEAN].items() if k not in (main, *others)},
         }

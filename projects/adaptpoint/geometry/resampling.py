@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..ops import farthest_point_sample, gather, knn, neighbor_sum
+from ..ops import argsort, farthest_point_sample, gather, knn, neighbor_sum
 
 _SPACING_NEIGHBORS = 4
 _SMOOTHING_NEIGHBORS = 16
@@ -17,10 +17,11 @@ def even_picks(xyz: Tensor, count: int, outlier_ratio: float) -> Tensor:
     """
     xyz = xyz.detach()
     spacing = knn(xyz, xyz, min(_SPACING_NEIGHBORS + 1, xyz.shape[1]))[0].sqrt().sum(2)
-    typical = spacing.where(spacing > 0, torch.nan).nanmedian(1, keepdim=True).values
-    inlier = ~(spacing > outlier_ratio * typical)
+    # The median leaves out piles of coinciding points.
+    middle = ((spacing == 0).sum(1, keepdim=True) + xyz.shape[1] - 1) // 2
+    inlier = spacing <= outlier_ratio * spacing.gather(1, argsort(spacing).gather(1, middle))
     # Outliers become copies of one inlier, which sampling then leaves for last.
-    stand_in = inlier.byte().argmax(1, keepdim=True)
+    stand_in = inlier.float().argmax(1, keepdim=True)
     index = torch.arange(xyz.shape[1], device=xyz.device).where(inlier, stand_in)
     picks = index.gather(1, farthest_point_sample(gather(xyz, index), count))
     return picks.gather(1, torch.arange(count, device=xyz.device) % inlier.sum(1, keepdim=True))

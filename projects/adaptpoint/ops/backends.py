@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.torch_version import TorchVersion
 
-from . import plain
+from . import plain, traced
 
 
 @functools.cache
@@ -38,4 +38,5 @@ def backend(device_type: str, dtype: torch.dtype) -> ModuleType:
 
 def kernel(name: str, tensor: Tensor) -> Callable[..., Any]:
     """The op `name` for the tensor's device, or its plain form where that has no kernel."""
-    return getattr(backend(tensor.device.type, tensor.dtype), name, None) or getattr(plain, name)
+    chosen = traced if torch.jit.is_tracing() else backend(tensor.device.type, tensor.dtype)
+    return getattr(chosen, name, None) or getattr(plain, name)

@@ -18,6 +18,8 @@ def farthest_point_sample(points: Tensor, count: int) -> Tensor:
     """
     points = checked_positions("points", points)
     check_positive(count=count)
+    if torch.jit.is_tracing():  # the graph itself repeats, as it cannot know N yet
+        return kernel("farthest_point_sample", points)(points, count)
     available = points.shape[1]
     picks = kernel("farthest_point_sample", points)(points, min(count, available))
     return picks if count <= available else picks.tile(-(-count // available))[:, :count]

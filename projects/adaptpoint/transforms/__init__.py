@@ -13,7 +13,7 @@ from .conventional import (
     ShufflePoints,
 )
 from .corrupt import Corrupt
+from .defenses import SOR, SRS
 from .mixing import PointCutMix, PointMixup, RSMix
 from .pointwolf import PointWOLF
 from .preparation import AppendHeight, EvenSample, FarthestPointResample, NormalizePoints
-from .defenses import SOR, SRS

@@ -1,3 +1,3 @@
 from .checkpoint import SafeCheckpointHook
-from .imitation import BetaRampHook, ImitationLogHook
+from .imitation import BetaRampHook, ImitationLogHook, ImitationPictureHook
 from .losses import LossWatchHook

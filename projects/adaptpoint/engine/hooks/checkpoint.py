@@ -44,7 +44,11 @@ def _set_aside_other_run(folder: Path, runner: Any) -> None:
     others = [path for epoch, path in found.items() if epoch > own]
     if not others:
         return
-    others += [*folder.glob(FILE_NAME), *(() if own else folder.glob("best_*.pth"))]
+    others += [
+        *folder.glob(FILE_NAME),
+        *folder.glob("split.json"),
+        *(() if own else folder.glob("best_*.pth")),
+    ]
     shelf = folder / f"before_{runner.timestamp}"
     while shelf.exists():
         shelf = shelf.with_name(f"{shelf.name}_")

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 
 from ...registry import HOOKS
+from ...visualization.clouds import as_image, draw_imitation
 
 
 def _model(runner: Any) -> Any:
@@ -35,10 +37,26 @@ class ImitationLogHook(Hook):
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        _, _, deformation, keep = _model(runner).last_imitation
+        *_, deformation, keep = _model(runner).last_imitation
         if keep is not None:
             outputs["masked_share"] = 1 - keep.mean()
         if deformation is not None:
             outputs["deform_degrees"] = deformation.angles.abs().mean().rad2deg()
             outputs["deform_scale"] = deformation.scales.mean()
             outputs["deform_shift"] = deformation.shifts.abs().mean()
+
+
+@HOOKS.register_module()
+class ImitationPictureHook(Hook):
+    """Sends a picture of `count` imitated clouds to the visualiser's back ends, every `interval`
+    epochs and after the last."""
+
+    def __init__(self, interval: int = 10, count: int = 6) -> None:
+        self.interval, self.count = interval, count
+
+    @master_only
+    def after_train_epoch(self, runner: Any) -> None:
+        if self.every_n_epochs(runner, self.interval) or self.is_last_train_epoch(runner):
+            imitation = _model(runner).last_imitation
+            figure = draw_imitation(imitation, [""] * min(self.count, len(imitation.xyz)))
+            runner.visualizer.add_image("imitated", as_image(figure), runner.epoch + 1)

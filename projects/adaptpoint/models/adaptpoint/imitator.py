@@ -14,7 +14,8 @@ from .extractor import FeatureExtractor
 
 class Imitation(NamedTuple):
     xyz: Tensor  # (B, N, 3), with masked points at the origin
-    deformed: Tensor  # the same before masking
+    clean: Tensor  # the input
+    deformed: Tensor  # before masking
     deformation: Deformation | None  # as predicted, before parts of it are switched off at random
     keep: Tensor | None  # (B, N, 1)
 
@@ -27,11 +28,12 @@ class CorruptionSimulator(nn.Module):
         self.bandwidth = bandwidth
 
     def forward(
-        self, xyz: Tensor, deformation: Deformation | None, keep: Tensor | None
+        self, clean: Tensor, deformation: Deformation | None, keep: Tensor | None
     ) -> Imitation:
+        xyz = clean
         if deformation is not None:
             xyz = deform_at_random(xyz, deformation, Draws(xyz), self.bandwidth)
-        return Imitation(xyz if keep is None else xyz * keep, xyz, deformation, keep)
+        return Imitation(xyz if keep is None else xyz * keep, clean, xyz, deformation, keep)
 
 
 @MODELS.register_module()

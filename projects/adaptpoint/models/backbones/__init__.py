@@ -1,3 +1,4 @@
+from .adapter import MMDet3DBackbone
 from .base import Backbone, Encoding
 from .dgcnn import DGCNN
 from .gdanet import GDANet
@@ -6,3 +7,4 @@ from .pointmae import PointMAE
 from .pointnet import PointNet
 from .pointnet2 import PointNet2
 from .pointnext import PointNeXt
+from .sparse import SparseResNet

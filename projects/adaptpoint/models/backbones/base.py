@@ -19,6 +19,8 @@ class Backbone(nn.Module):
     A subclass writes `encode`, and states the widths of what it returns.
     """
 
+    exportable = True  # whether the same operations run for every cloud of one size
+
     def __init__(
         self,
         in_channels: int,

@@ -1,0 +1,17 @@
+_base_ = "loaders.py"
+
+dataset = dict(type="ScanFolder", data_root="data/scans", num_points=1024, up_axis="z")
+train_dataloader = dict(batch_size=16, dataset=dataset)
+test_dataloader = dict(dataset=dataset)
+del dataset
+auto_scale_lr = dict(base_batch_size=16)
+
+# Scans may face any way, so training turns them about the up axis.
+data_preprocessor = dict(
+    train_transforms=[
+        dict(type="RandomTurn"),
+        dict(type="RandomScale", low=0.9, high=1.1),
+        dict(type="NormalizePoints"),
+        dict(type="ShufflePoints"),
+    ],
+)

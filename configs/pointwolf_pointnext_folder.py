@@ -1,0 +1,3 @@
+_base_ = "plain_pointnext_folder.py"
+
+data_preprocessor = dict(augmentations=[dict(type="PointWOLF")])

@@ -1,0 +1,133 @@
+"""Attacking a test set batch by batch, into a file that an interrupted run picks up again."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..datasets.base import CloudDataset, Clouds, concatenate, select
+from ..engine.loading import load_model
+from ..errors import require
+from ..geometry.draws import derived_seed, fixed_permutation
+from ..geometry.frames import unit_ball_frame
+from ..io.files import PathLike
+from ..io.hdf5 import read_attributes, read_clouds, write_clouds
+from .attacks import Attack
+
+FORMAT_VERSION = 1
+_MARK = "adaptpoint_attack"
+
+
+class Defender(NamedTuple):
+    name: str
+    model: Any
+    digest: str  # of its weights
+
+    @classmethod
+    def load(cls, path: PathLike, dataset: CloudDataset, device: str) -> "Defender":
+        model, meta = load_model(path)
+        require(
+            not hasattr(model.head, "num_parts"),
+            f"{path}: holds a segmenter; attacks need a classifier",
+        )
+        require(
+            meta["dataset_meta"]["classes"] == list(dataset.classes),
+            f"{path}: was trained on other classes than those of {dataset.name}",
+        )
+        digest = hashlib.sha256(
+            b"".join(values.numpy().tobytes() for values in model.state_dict().values())
+        )
+        return cls(meta["config_name"] or Path(path).stem, model.to(device), digest.hexdigest()[:8])
+
+
+class Campaign:
+    """A fixed random choice of test clouds, each with a fixed random target that is not its class."""
+
+    def __init__(
+        self, dataset: CloudDataset, samples: int | None, seed: int, batch_size: int
+    ) -> None:
+        self.dataset, self.seed, self.batch_size = dataset, seed, batch_size
+        generator, classes = torch.Generator().manual_seed(seed), len(dataset.classes)
+        targets = (
+            dataset.clouds["label"]
+            + torch.randint(1, classes, (len(dataset),), generator=generator)
+        ) % classes
+        chosen = fixed_permutation(len(dataset), seed)[:samples]
+        self.clean = {key: dataset.clouds[key][chosen] for key in ("points", "label")}
+        self.targets = targets[chosen]
+        labels = zlib.crc32(self.clean["label"].numpy().tobytes())
+        count, points, _ = self.clean["points"].shape
+        self.identity = (
+            f"{dataset.name}, {count} x {points} points, labels {labels:08x}, seed {seed}"
+        )
+
+    def frame(self, xyz: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        """The centre and radius that put clean clouds in the unit ball, where budgets are set."""
+        return (0, 1) if self.dataset.unit_ball else unit_ball_frame(xyz)
+
+    def run(
+        self, attack: Attack, source: Defender, path: Path, report: Callable[[str], object]
+    ) -> None:
+        """Bring the file up to date."""
+        mark = {"format_version": FORMAT_VERSION, "clouds": self.identity, "attack": repr(attack)}
+        mark |= {"source": source.name, "digest": source.digest}
+        pieces, total = [], len(self.targets)
+        if path.exists():
+            self._check_origin(path)
+            require(
+                read_mark(path) == mark,
+                f"{path}: was made with other settings; choose another --work-dir",
+            )
+            pieces.append(read_clouds(path, len(self.dataset.classes)))
+        for start in range(len(pieces[0]["label"]) if pieces else 0, total, self.batch_size):
+            torch.manual_seed(derived_seed(self.seed, start))
+            pieces.append(
+                self._attacked(attack, source.model, slice(start, start + self.batch_size))
+            )
+            write_clouds(path, concatenate(pieces), {_MARK: json.dumps(mark)})
+            report(
+                f"{path.stem} against {source.name}: {min(start + self.batch_size, total)}/{total} clouds"
+            )
+
+    def _attacked(self, attack: Attack, model: Any, rows: slice) -> Clouds:
+        batch = model.data_preprocessor.cast_data(
+            select(self.clean | {"target": self.targets}, rows)
+        )
+        center, radius = self.frame(batch["points"])
+
+        def victim(xyz: Tensor) -> Tensor:
+            return model.logits(model.data_preprocessor({"points": xyz * radius + center}))
+
+        attacked = attack(
+            victim, (batch["points"] - center) / radius, batch["label"], batch["target"]
+        )
+        return {"points": (attacked * radius + center).cpu(), "label": batch["label"].cpu()}
+
+    def read(self, path: Path) -> Tensor:
+        """The attacked clouds of a finished file."""
+        self._check_origin(path)
+        xyz = read_clouds(path, len(self.dataset.classes))["points"]
+        require(
+            len(xyz) == len(self.targets),
+            f"{path}: is unfinished: {len(xyz)} of {len(self.targets)} clouds",
+        )
+        return xyz
+
+    def _check_origin(self, path: Path) -> None:
+        found = read_mark(path)["clouds"]
+        require(
+            found == self.identity,
+            f"{path}: holds attacks on other clouds ({found}), not on {self.identity}",
+        )
+
+
+def read_mark(path: Path) -> dict[str, Any]:
+    mark = json.loads(read_attributes(path).get(_MARK, "{}"))
+    require(mark, f"{path}: was not written by `adaptpoint attack`")
+    require(mark["format_version"] <= FORMAT_VERSION, f"{path}: was written by a newer adaptpoint")
+    return mark

@@ -1,0 +1,194 @@
+"""What `adaptpoint show` draws."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from mmengine.config import Config
+from torch import Tensor
+
+from ..adversarial.attacks import saliency
+from ..batch import Batch, xyz_of
+from ..datasets.base import select
+from ..engine.loading import load_model
+from ..errors import require
+from ..geometry.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from ..geometry.frames import normalize
+from ..io.files import PathLike, replacing
+from ..registry import DATASETS, MODELS
+from ..transforms import PointWOLF, RSMix
+from ..visualization.clouds import (
+    BLUE,
+    ORANGE,
+    Panel,
+    draw_densities,
+    draw_grid,
+    draw_imitation,
+    two_colors,
+)
+from .config import blaming
+
+_CLOUDS_IN_A_DENSITY = 256
+
+
+class _Scene:
+    """Some of a config's test clouds, of as many classes as can be."""
+
+    def __init__(self, cfg: Config, checkpoint: PathLike | None, count: int) -> None:
+        with blaming(cfg):
+            self.dataset = DATASETS.build(cfg.test_dataloader.dataset)
+            self.preprocessor = MODELS.build(
+                {"type": "CloudPreprocessor", **cfg.get("data_preprocessor", {})}
+            )
+        self.checkpoint = checkpoint
+        order = torch.randperm(len(self.dataset))
+        labels = self.dataset.clouds["label"][order]
+        earlier_alike = (
+            torch.nn.functional.one_hot(labels).cumsum(0).gather(1, labels[:, None])[:, 0]
+        )
+        self.order = order[earlier_alike.argsort(stable=True)]
+        self.batch: Batch = select(self.dataset.clouds, self.order[:count])
+        self.xyz = normalize(xyz_of(self.batch))
+        self.names = [self.dataset.classes[label] for label in self.batch["label"]]
+
+    def model(self, needs: str | None = None) -> Any:
+        """The task model, or the whole of one that has the network `needs`."""
+        require(self.checkpoint, "this picture needs a checkpoint, after the config")
+        model, meta = load_model(str(self.checkpoint), whole=needs is not None)
+        require(needs is None or hasattr(model, needs), f"{self.checkpoint}: holds no {needs}")
+        require(
+            meta["dataset_meta"]["classes"] == list(self.dataset.classes),
+            f"{self.checkpoint}: was trained on other classes than those of {self.dataset.name}",
+        )
+        return model
+
+    def titled(self, xyz: Tensor, colors: Any = None) -> list[Panel]:
+        return [
+            Panel(xyz[n], BLUE if colors is None else colors[n], name)
+            for n, name in enumerate(self.names)
+        ]
+
+
+def _inputs(scene: _Scene) -> Figure:
+    batch = scene.preprocessor.prepare(scene.batch)
+    batch = scene.preprocessor.augment(batch)
+    tested = [xyz for own in scene.preprocessor.test_batches(scene.batch) for xyz in xyz_of(own)]
+    rows = [("in training", map(Panel, xyz_of(batch))), ("in testing", map(Panel, tested))]
+    return draw_grid(
+        [("stored", scene.titled(scene.xyz)), *((label, list(panels)) for label, panels in rows)]
+    )
+
+
+def _corruptions(scene: _Scene) -> Figure:
+    def panel(name: str, severity: int) -> Panel:
+        xyz, source = corrupt(scene.xyz[:1], name, severity)
+        colors = BLUE if source is None else two_colors(source[0] < 0, ORANGE)
+        return Panel(xyz[0], colors, f"severity {severity}" if name == "scale" else "")
+
+    return draw_grid(
+        [(name, [panel(name, severity) for severity in SEVERITIES]) for name in CORRUPTIONS]
+    )
+
+
+def _imitator(scene: _Scene) -> Figure:
+    return draw_imitation(scene.model("imitator").imitator(scene.xyz), scene.names)
+
+
+def _rsmix(scene: _Scene) -> Figure:
+    count = len(scene.xyz)
+    require(count > 1, "RSMix needs two or more clouds")
+    sources = torch.arange(count)[:, None].expand(scene.xyz.shape[:2])
+    clouds = {"points": scene.xyz, "part": sources}
+    partners = {key: values.roll(1, 0) for key, values in clouds.items()}
+    mixed, shares = RSMix().mix(clouds, partners, torch.linspace(0.4, 0.8, count)[:, None])
+    others = zip(partners["points"], [scene.names[-1], *scene.names], strict=False)
+    results = zip(mixed["points"], mixed["part"] != sources, shares, strict=True)
+    return draw_grid(
+        [
+            ("cloud", scene.titled(scene.xyz)),
+            ("partner", [Panel(xyz, ORANGE, name) for xyz, name in others]),
+            (
+                "mixed",
+                [
+                    Panel(xyz, two_colors(new, ORANGE), f"λ = {share:.2f}")
+                    for xyz, new, share in results
+                ],
+            ),
+        ]
+    )
+
+
+def _parts(scene: _Scene) -> Figure:
+    model = scene.model()
+    require(hasattr(model.head, "num_parts"), f"{scene.checkpoint}: holds no part segmenter")
+    batch, owners = model.data_preprocessor(scene.batch), torch.tensor(scene.dataset.part_owners)
+    own = (owners == batch["label"][:, None])[:, None]
+    predicted = model.logits(batch).masked_fill(~own, -torch.inf).argmax(2)
+    palette = np.array([matplotlib.colors.to_rgb(f"C{n}") for n in range(10)])
+    true, guessed = (
+        palette[(parts - own.byte().argmax(2)).numpy() % 10] for parts in (batch["part"], predicted)
+    )
+    xyz = normalize(xyz_of(batch))
+    return draw_grid(
+        [("true parts", scene.titled(xyz, true)), ("predicted", list(map(Panel, xyz, guessed)))]
+    )
+
+
+def _saliency(scene: _Scene) -> Figure:
+    model = scene.model()
+    require(not hasattr(model.head, "num_parts"), f"{scene.checkpoint}: holds no classifier")
+
+    def victim(xyz: Tensor) -> Tensor:
+        return model.logits(model.data_preprocessor({"points": xyz}))
+
+    scores = saliency(victim, xyz_of(scene.batch), scene.batch["label"])
+    ranks = scores.argsort(1).argsort(1) / scores.shape[1]
+    colors = matplotlib.colormaps["coolwarm"](ranks.numpy())[..., :3]
+    return draw_grid([("red: salient", scene.titled(scene.xyz, colors))])
+
+
+def _spread(scene: _Scene) -> Figure:
+    xyz = normalize(xyz_of(select(scene.dataset.clouds, scene.order[:_CLOUDS_IN_A_DENSITY])))
+    clouds = {
+        "clean": xyz,
+        "dropout_global": corrupt(xyz, "dropout_global", 3).xyz,
+        "PointWOLF": PointWOLF()(xyz),
+    }
+    clouds["RSMix"] = RSMix(probability=1)(xyz).points
+    if scene.checkpoint:
+        imitator = scene.model("imitator").imitator
+        clouds["AdaptPoint"] = torch.cat([imitator(few).xyz for few in xyz.split(16)])
+    return draw_densities(clouds)
+
+
+_PICTURES: dict[str, Callable[[_Scene], Figure]] = {
+    draw.__name__[1:]: draw
+    for draw in (_inputs, _corruptions, _imitator, _rsmix, _parts, _saliency, _spread)
+}
+
+
+def show(
+    kind: str,
+    cfg: Config,
+    out: PathLike,
+    checkpoint: PathLike | None = None,
+    count: int = 6,
+    seed: int = 0,
+) -> None:
+    """Draw `count` of the config's test clouds into an image file. The seed chooses them."""
+    require(kind in _PICTURES, f"the picture must be one of {', '.join(_PICTURES)}, not {kind!r}")
+    require(0 < count <= 32, f"count must lie between 1 and 32, not {count}")
+    suffix = Path(out).suffix.lower()[1:]
+    require(
+        suffix in ("png", "jpg", "jpeg", "svg", "pdf"),
+        f"{out}: must end in .png, .jpg, .svg or .pdf",
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        figure = _PICTURES[kind](_Scene(cfg, checkpoint, count))
+    with replacing(out) as scratch:
+        figure.savefig(scratch, format=suffix)

@@ -1,0 +1,104 @@
+"""attack, report and show."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from .arguments import add_command, add_config, add_imports, config_from
+
+_ATTACKS = ("perturb", "add-cd", "add-hd", "knn", "drop-100", "drop-200")
+_DEFENSES = ("none", "srs", "sor")
+_PICTURES = ("inputs", "corruptions", "imitator", "rsmix", "parts", "saliency", "spread")
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "attack", attack)
+    add_config(parser)
+    add_imports(parser)
+    add = parser.add_argument
+    add("checkpoints", nargs="+", metavar="CHECKPOINT", help="each gets its rows of the table")
+    add(
+        "--attacks",
+        nargs="+",
+        choices=_ATTACKS,
+        default=_ATTACKS,
+        type=str.lower,
+        help="default: all",
+    )
+    add(
+        "--defenses",
+        nargs="+",
+        choices=_DEFENSES,
+        default=_DEFENSES,
+        type=str.lower,
+        help="default: all",
+    )
+    add(
+        "--transfer-from",
+        metavar="SOURCE",
+        help="use only the clouds made against this checkpoint, or in this folder",
+    )
+    add("--samples", type=int, metavar="N", help="test clouds to attack; default: all")
+    add("--rounds", type=int, metavar="N", help="of Perturb's and Add's search; default: 10")
+    add("--steps", type=int, metavar="N", help="to a round; default: 500, and 2,500 for kNN")
+    add("--batch-size", type=int, default=32, metavar="N")
+    add("--seed", type=int, default=0, metavar="S", help="chooses the clouds and their targets")
+    add("--work-dir", metavar="D", help="for the attacked clouds; run again to resume")
+
+    parser = add_command(commands, "report", report)
+    add = parser.add_argument
+    add(
+        "results",
+        nargs="+",
+        metavar="RESULTS",
+        help="results.json files, or folders that hold them",
+    )
+    add("--out", metavar="D", help="also write report.md, .tex, .csv and .html into this folder")
+    add("--baseline", metavar="RESULTS", help="take CE against this results.json")
+
+    parser = add_command(commands, "show", show)
+    parser.add_argument("picture", choices=_PICTURES)
+    add_config(parser)
+    add_imports(parser)
+    add = parser.add_argument
+    add("checkpoint", nargs="?", help="needed by imitator, parts and saliency; optional for spread")
+    add("--out", metavar="FILE", help="default: <picture>.png in the work folder")
+    add("--count", type=int, default=6, metavar="N", help="clouds to draw; default: 6")
+    add("--seed", type=int, default=0, metavar="S", help="chooses the clouds")
+
+
+def attack(args: Namespace) -> None:
+    """Attack classifiers, and print accuracy by attack and defence."""
+    from .. import apis
+    from ..apis.attacking import attack_tables
+
+    names = (
+        "attacks",
+        "defenses",
+        "transfer_from",
+        "samples",
+        "rounds",
+        "steps",
+        "seed",
+        "batch_size",
+    )
+    cfg = config_from(args, work_dir=args.work_dir)
+    results = apis.attack(cfg, args.checkpoints, **{name: getattr(args, name) for name in names})
+    print("\n\n".join(table.markdown() for table in attack_tables(results)))
+
+
+def report(args: Namespace) -> None:
+    """Turn results into the papers' tables: Markdown, LaTeX, CSV and an HTML page."""
+    from .. import apis
+
+    print(apis.report(args.results, args.out, args.baseline), end="")
+
+
+def show(args: Namespace) -> None:
+    """Draw clouds: a config's inputs, the corruptions, an imitator's work, and more."""
+    from .. import apis
+
+    cfg = config_from(args)
+    out = args.out or Path(cfg.work_dir, f"{args.picture}.png")
+    apis.show(args.picture, cfg, out, args.checkpoint, args.count, args.seed)
+    print(f"Wrote {out}")

@@ -1,0 +1,111 @@
+"""Draws grids of clouds. No window or pyplot state is involved."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+import torch
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from ..evaluation.tables import printable
+from ..geometry.frames import euler_rotation
+
+BLUE, ORANGE, GREY, RED = "#2f6db5", "#e8842c", "#c9cfd6", "#d1323c"
+_VIEW = euler_rotation(torch.tensor([0, 0.65, 0])) @ euler_rotation(torch.tensor([-0.4, 0, 0]))
+
+
+class Panel(NamedTuple):
+    xyz: Tensor  # (N, 3), y up, about the size of the unit ball
+    colors: Any = BLUE  # one, or (N, 3) in RGB
+    title: str = ""
+    anchors: Tensor | None = None
+
+
+def two_colors(which: Tensor, chosen: str, other: str = BLUE) -> Any:
+    return np.array([matplotlib.colors.to_rgb(color) for color in (other, chosen)])[
+        which.long().cpu().numpy()
+    ]
+
+
+def _draw(axes: Any, panel: Panel, limit: float) -> None:
+    x, y, depth = (panel.xyz.detach().float().cpu() @ _VIEW).numpy().T
+    rgb = matplotlib.colors.to_rgb(panel.colors) if isinstance(panel.colors, str) else panel.colors
+    haze = 0.55 * np.clip((1 - depth) / 2, 0, 1)[:, None]  # the far side fades
+    order = depth.argsort()
+    axes.scatter(
+        x[order], y[order], s=5, c=(np.asarray(rgb) * (1 - haze) + haze)[order], linewidths=0
+    )
+    if panel.anchors is not None:
+        x, y, _ = (panel.anchors.detach().cpu() @ _VIEW).numpy().T
+        axes.scatter(x, y, s=55, c=RED, edgecolors="white", linewidths=1.2)
+    axes.set(
+        xlim=(-limit, limit), ylim=(-limit, limit), xticks=[], yticks=[], aspect=1, frame_on=False
+    )
+    axes.set_title(printable(panel.title), fontsize=10, parse_math=False)
+
+
+def draw_grid(rows: Sequence[tuple[str, Sequence[Panel]]]) -> Figure:
+    """One labelled row of panels after another, all at one scale."""
+    columns = max(len(panels) for _, panels in rows)
+    figure = Figure((1.9 * columns + 0.4, 1.9 * len(rows) + 0.2), dpi=110, layout="constrained")
+    reach = max(
+        float((p.xyz.detach().float().cpu() @ _VIEW)[:, :2].abs().max())
+        for _, panels in rows
+        for p in panels
+    )
+    for line, (label, panels) in zip(
+        figure.subplots(len(rows), columns, squeeze=False), rows, strict=True
+    ):
+        for axes, panel in zip(line, panels, strict=True):
+            _draw(axes, panel, 1.05 * reach)
+        line[0].set_ylabel(printable(label), fontsize=11, parse_math=False)
+    return figure
+
+
+def draw_densities(clouds: dict[str, Tensor]) -> Figure:
+    """Where the points of many (B, N, 3) clouds lie, from the side and from above."""
+    figure = Figure((2.3 * len(clouds) + 1, 4.8), dpi=110, layout="constrained")
+    grid, scale = (
+        figure.subplots(2, len(clouds), squeeze=False),
+        matplotlib.colors.LogNorm(1e-5, 1e-2),
+    )
+    for line, (view, up) in zip(grid, (("from the side", 1), ("from above", 2)), strict=True):
+        for axes, (name, xyz) in zip(line, clouds.items(), strict=True):
+            points = xyz.flatten(0, 1).numpy()
+            counts, _, _ = np.histogram2d(points[:, up], points[:, 0], 64, [(-1.1, 1.1)] * 2)
+            image = axes.imshow(counts / len(points), origin="lower", cmap="magma_r", norm=scale)
+            axes.set(xticks=[], yticks=[], title=name if up == 1 else "")
+        line[0].set_ylabel(view)
+    figure.colorbar(image, ax=grid, shrink=0.7, label="share of all points")
+    return figure
+
+
+def as_image(figure: Figure) -> Any:
+    """(H, W, 3) RGB bytes."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def draw_imitation(imitation: Any, titles: Sequence[str]) -> Figure:
+    """The imitator's input with its anchors, the deformed cloud, and what the mask leaves of it."""
+    anchors = imitation.deformation and imitation.deformation.anchors
+    clean = [
+        Panel(imitation.clean[n], BLUE, title, None if anchors is None else anchors[n])
+        for n, title in enumerate(titles)
+    ]
+    rows = [("clean" if anchors is None else "clean, with anchors", clean)]
+    if anchors is not None:
+        rows.append(("deformed", [Panel(xyz) for xyz in imitation.deformed[: len(titles)]]))
+    if imitation.keep is not None:
+        pairs = zip(imitation.deformed[: len(titles)], imitation.keep, strict=False)
+        rows.append(
+            (
+                "masked points in grey",
+                [Panel(xyz, two_colors(keep[:, 0], ORANGE, GREY)) for xyz, keep in pairs],
+            )
+        )
+    return draw_grid(rows)
