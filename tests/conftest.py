@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 import torch
@@ -20,9 +19,6 @@ def device(request):
     return torch.device(request.param)
 
 
-@pytest.fixture(scope="session")
-def real_data():
-    """A folder of public data that cannot be shipped; see docs/development.md."""
-    if "ADAPTPOINT_TEST_DATA" not in os.environ:
-        pytest.skip("ADAPTPOINT_TEST_DATA is not set")
-    return Path(os.environ["ADAPTPOINT_TEST_DATA"])
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

@@ -21,7 +21,11 @@ TINY_ADAPTPOINT = TINY_DATA | {"model.task.backbone.width": 4, "model.imitator.w
 
 
 def tiny_config(method, work_dir, epochs=1, options=None, **overrides):
-    tiny = TINY_ADAPTPOINT if method == "adaptpoint" else TINY_PLAIN
+    wrapped = {
+        "adaptpoint": TINY_ADAPTPOINT,
+        "pointaugment": TINY_DATA | {"model.task.backbone.width": 4},
+    }
+    tiny = wrapped.get(method, TINY_PLAIN)
     options = tiny | (options or {})
     return load_config(
         f"{method}_pointnext_synthetic",
@@ -76,3 +80,18 @@ def with_gradients(function, *inputs):
     total = sum((y * torch.randn(y.shape, generator=generator).to(y)).sum() for y in outputs)
     total.backward()
     return [y.detach().cpu() for y in outputs] + [x.grad.cpu() for x in inputs if x.requires_grad]
+
+
+def write_scans(root, pattern, per_class=5, labels=("a", "b"), points=100):
+    """A built-in shape for each class, as .npy files at `pattern`."""
+    clouds = shapes(10 * per_class, points).view(per_class, 10, points, 3)
+    for n in range(per_class):
+        for label, cloud in zip(labels, clouds[n], strict=False):
+            path = root / pattern.format(label=label, n=n)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            np.save(path, cloud.numpy())
+    return root
+
+
+def stored(path):
+    return torch.load(path, weights_only=True)

@@ -138,3 +138,28 @@ def test_kernels_run_in_forked_workers_after_threads_have_started():
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(InputError, match=message):
         call(torch.rand(2, 8, 3))
+
+
+@pytest.mark.parametrize(("count", "width", "k"), [(203, 67, 20), (5, 2, 5)])
+def test_knn_in_a_feature_space_finds_the_nearest(on_backend, count, width, k):
+    features, queries = torch.randn(2, count, width), torch.randn(2, 70, width)
+    distances, index = ops.knn(on_backend(features), on_backend(queries), k)
+    expected = torch.cdist(queries.double(), features.double()).square().topk(k, largest=False)
+    assert torch.equal(index.cpu(), expected.indices)
+    torch.testing.assert_close(distances.cpu(), expected.values.float(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("count", [1, 17, 150])
+@pytest.mark.parametrize("piled", [False, True])
+def test_matching_is_one_to_one_and_nearly_optimal(count, piled):
+    from scipy.optimize import linear_sum_assignment
+
+    points, partners = torch.rand(2, 2, count, 3) * (torch.rand(2, 2, count, 1) > 0.5 * piled)
+    for matches, costs in zip(
+        ops.match_points(points, partners), torch.cdist(points, partners), strict=True
+    ):
+        assert sorted(matches.tolist()) == list(range(count))
+        assert (
+            costs[range(count), matches].mean()
+            <= costs[linear_sum_assignment(costs)].mean() + 1.1e-3
+        )

@@ -14,14 +14,13 @@ from torch import Tensor
 from ..adversarial import ATTACKS
 from ..adversarial.campaign import FORMAT_VERSION, Campaign, Defender, read_mark
 from ..engine.allocator import keep_freed_pages
-from ..errors import require
+from ..errors import blaming, require
 from ..evaluation import write_results
 from ..evaluation.metrics import stacked_logits
 from ..evaluation.tables import Table
 from ..io.files import PathLike, existing_folder
 from ..registry import DATASETS
 from ..transforms import SOR, SRS
-from .config import blaming
 
 DEFENSES = {"none": [], "srs": [SRS()], "sor": [SOR()]}
 

@@ -1,8 +1,7 @@
 """Loading a config and applying the usual overrides."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from mmengine.config import Config
 
 from ..catalog import config_path
-from ..errors import InputError, require
+from ..errors import InputError, blaming, require
 from ..io.files import PathLike
 
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -81,19 +80,6 @@ def load_config(
                 if isinstance(wrapper, dict):
                     wrapper["amp"] = True
     return cfg
-
-
-@contextmanager
-def blaming(cfg: Config) -> Iterator[None]:
-    """Report what mmengine raises for an unknown type, option or value as the config's fault."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (KeyError, TypeError, AttributeError, AssertionError, ValueError) as error:
-        cause = str(error.args[0] if error.args else repr(error)).split(" Please check")[0]
-        kind = "missing or unknown: " if isinstance(error, KeyError) else ""
-        raise InputError(f"{cfg.filename}: {kind}{cause}") from error
 
 
 def _set_data_root(cfg: Config, root: str) -> None:

@@ -6,12 +6,11 @@ from mmengine.config import Config
 
 from ..engine.checkpoints import describe, write_checkpoint
 from ..engine.foreign import read_foreign_weights
-from ..errors import require
+from ..errors import blaming, require
 from ..io.files import PathLike
 from ..models import TaskModel
 from ..models.published import Layout, load_published
 from ..registry import DATASETS, MODELS
-from .config import blaming
 
 
 def convert(cfg: Config, published: PathLike, out: PathLike) -> Layout:

@@ -49,7 +49,9 @@ def export(checkpoint: PathLike, out: PathLike, up_axis: str | None = None) -> f
         f"{checkpoint}: defenses cannot be exported",
     )
     name = type(inferencer.model.backbone).__name__
-    require(inferencer.model.backbone.exportable, f"{checkpoint}: {name} has operations that ONNX lacks")
+    require(
+        inferencer.model.backbone.exportable, f"{checkpoint}: {name} has operations that ONNX lacks"
+    )
     up_axis = up_axis or inferencer.metainfo["up_axis"]
     sizes = (inferencer.num_points * 2 // 3, inferencer.num_points, 5 * inferencer.num_points)
     scans = [y_up(SyntheticShapes("test", 1, size).clouds["points"][:2], up_axis) for size in sizes]

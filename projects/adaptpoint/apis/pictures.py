@@ -15,7 +15,7 @@ from ..adversarial.attacks import saliency
 from ..batch import Batch, xyz_of
 from ..datasets.base import select
 from ..engine.loading import load_model
-from ..errors import require
+from ..errors import blaming, require
 from ..geometry.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from ..geometry.frames import normalize
 from ..io.files import PathLike, replacing
@@ -30,7 +30,6 @@ from ..visualization.clouds import (
     draw_imitation,
     two_colors,
 )
-from .config import blaming
 
 _CLOUDS_IN_A_DENSITY = 256
 

@@ -6,10 +6,10 @@ from mmengine.config import Config
 
 from ..datasets import GeneratedSuite
 from ..engine import AdaptPointRunner
+from ..errors import blaming
 from ..evaluation.results import Results
 from ..io.files import PathLike, existing_file
 from ..registry import DATASETS
-from .config import blaming
 
 
 def train(cfg: Config) -> Results:

@@ -10,7 +10,7 @@ from ..errors import InputError, require
 from ..geometry.frames import normalize
 from ..io.files import PathLike, existing_folder, read_text
 from ..io.hdf5 import read_clouds
-from ..io.text import read_table, read_xyz
+from ..io.text import TextTable, read_xyz
 from ..registry import DATASETS
 from .base import WHERE_TO_GET, CloudDataset, Clouds, concatenate, numbered_files
 
@@ -118,14 +118,14 @@ class ShapeNetPart(CloudDataset):
         if (folder / "points").is_dir():  # there the ids start at 1 in each category
             xyz = read_xyz(folder / f"points/{shape}.pts")
             path, lowest = folder / f"points_label/{shape}.seg", 1
-            ids = read_table(path, 1).values[:, 0]
+            ids = TextTable(path, 1).values[:, 0]
             require(
                 len(ids) == len(xyz),
                 f"{path}: has {len(ids)} labels, but {shape}.pts has {len(xyz)} points",
             )
         else:
             path, lowest = folder / f"{shape}.txt", first
-            table = read_table(path, 4)
+            table = TextTable(path, 4)
             xyz, ids = table.xyz(), table.values[:, -1]
         if len(stray := ids[~np.isin(ids, range(lowest, lowest + count))]):
             raise InputError(

@@ -11,7 +11,7 @@ from mmengine.hooks import SyncBuffersHook
 from mmengine.logging import MMLogger
 from torch import nn
 
-from ..errors import InputError, NonFiniteError, require
+from ..errors import InputError, NonFiniteError, blaming, require
 from ..registry import DATASETS, RUNNERS
 from . import resuming
 from .allocator import keep_freed_pages
@@ -123,6 +123,10 @@ class AdaptPointRunner(runner.Runner):
             )
             wrapper.distribute(self.cfg.get("find_unused_parameters", False))
         return built
+
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        with blaming(self.cfg):
+            return super().build_param_scheduler(scheduler)
 
     def train(self) -> nn.Module:
         try:

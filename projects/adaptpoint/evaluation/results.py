@@ -49,7 +49,9 @@ def read_results(path: PathLike) -> Results:
 def by_protocol(results: Results) -> dict[str, Results]:
     """The file as it would be had each of its protocols been the one asked for."""
     others = results.get("other_protocols", {})
-    return {results["protocol"]: results} | {name: results | own for name, own in others.items()}
+    return {results["protocol"]: results} | {
+        name: results | own | {"protocol": name} for name, own in others.items()
+    }
 
 
 def _is_well_formed(results: Results) -> bool:

@@ -2,9 +2,9 @@
 
 import csv
 import re
-from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -14,97 +14,173 @@ from .files import PathLike, read_text
 Array = np.ndarray[Any, Any]
 
 _SEPARATORS = ";|\t,"  # in the order of precedence; without any, spaces separate
-_DECIMAL_COMMA = re.compile(r"\d,\d")
-_SPACED_FIELDS = re.compile(r'[\d"] +[-+.\d"]')
-_COMMENT = re.compile(r"^[ \t]*(?:#|//).*", re.MULTILINE)
-_PREAMBLE_LINES = 200
+_LONGEST_PREAMBLE = 200
+_AXIS_NAMES = {"easting": "x", "east": "x", "northing": "y", "north": "y"}
+_AXIS_NAMES |= dict.fromkeys(("elevation", "elev", "height", "altitude"), "z")
+_UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]")
+_AXIS = re.compile(
+    r"(?:(?:pos|position|points?|coord)[ ._:]?)?([xyz])(?:[ _-]?(?:m|mm|cm|ft|pos|coord\w*))?"
+)
 
 
-class Table(NamedTuple):
-    path: Path
-    names: list[str]  # from the header, in lower case; empty without one
-    values: Array  # (rows, columns) float64, NaN where a cell is empty or holds text
-    first_line: int
-    lines: list[str]
+class TextTable:
+    """The rows of at least `columns` numbers in a file, at most the first `rows` of them.
+
+    Title, header and count lines may come before them, and blank rows and comments anywhere. A
+    comma is a decimal mark where something else separates the cells. `values` is float64, with NaN
+    where a cell is empty or holds text.
+    """
+
+    def __init__(self, path: PathLike, columns: int, rows: int | None = None) -> None:
+        self.path, self.lines = path, read_text(path).split("\n")
+        self.start = self._first_row(columns)
+        self.separator = _separator(self.lines[self.start])
+        self.names = self._header()
+        body = [line for _, line in islice(self._rows(), rows)]
+        if self.separator != "," and re.search(r"\d,\d", text := "\n".join(body)):
+            require(
+                not re.search(r"\d\.\d", text),
+                f"{path}: has both '.' and ',' inside numbers; write decimals with '.', and no thousands marks",
+            )
+            body = text.replace(",", ".").split("\n")
+        try:
+            self.values = np.loadtxt(
+                body, delimiter=self.separator, quotechar='"', ndmin=2, comments=None
+            )
+        except ValueError:  # some cell is empty or text, which matters only if it is a coordinate
+            self.values = self._cell_by_cell(len(body))
 
     def xyz(self) -> Array:
         """The columns that the header names x, y and z, or else the first three."""
-        named = [axis in self.names for axis in "xyz"]
-        require(
-            all(named) or not any(named),
-            f"{self.path}: its header names some of the columns x, y and z, but not all",
-        )
-        return self.columns([self.names.index(axis) for axis in "xyz"] if all(named) else [0, 1, 2])
-
-    def columns(self, numbers: list[int]) -> Array:
-        require(
-            max(numbers) < self.values.shape[1],
-            f"{self.path}: its header has more columns than its rows",
-        )
-        values = self.values[:, numbers]
-        if len(broken := np.flatnonzero(~np.isfinite(values).all(1))):
-            filled = [n for n, line in enumerate(self.lines) if not _is_blank(line)]
-            line = filled[broken[0]]
+        numbers = self._named_columns() if self.names else self._leading_columns()
+        xyz = self.values[:, numbers]
+        if len(broken := np.flatnonzero(~np.isfinite(xyz).all(1))):
+            number, line = next(islice(self._rows(), broken[0], None))
             raise InputError(
-                f"{self.path}: line {self.first_line + line} has a coordinate that is missing, NaN, "
-                f"infinite or not a number: {self.lines[line].strip()[:60]!r}"
+                f"{self.path}: line {number} has a coordinate that is missing, NaN, infinite or not a number: "
+                f"{line.strip()[:60]!r}"
             )
-        return values
+        return xyz
+
+    def _named_columns(self) -> list[int]:
+        require(
+            all(self.names.count(axis) == 1 for axis in "xyz"),
+            f"{self.path}: its header names some of the columns x, y and z, but not each of them once",
+        )
+        numbers = [self.names.index(axis) for axis in "xyz"]
+        named, found = len(self.names), len(_filled(_cells(self.lines[self.start], self.separator)))
+        # Names with spaces, or empty last cells, make a header wider without moving x, y and z.
+        fits = named == found or (
+            named > found > max(numbers) and (self.separator or max(numbers) < 3)
+        )
+        require(fits, f"{self.path}: its header has {named} columns, but its rows have {found}")
+        return numbers
+
+    def _leading_columns(self) -> list[int]:
+        first = self.values[:, 0]
+        require(
+            self.values.shape[1] == 3 or len(first) < 4 or (np.diff(first) != 1).any(),
+            f"{self.path}: its first column counts the rows; add a header line that names x, y and z",
+        )
+        return [0, 1, 2]
+
+    def _rows(self) -> Iterator[tuple[int, str]]:
+        numbered = enumerate(islice(self.lines, self.start, None), self.start + 1)
+        return ((number, line) for number, line in numbered if _has_content(line))
+
+    def _first_row(self, columns: int) -> int:
+        head = (
+            (n, line) for n, line in enumerate(self.lines[:_LONGEST_PREAMBLE]) if _has_content(line)
+        )
+        split = ((n, _cells(line, _separator(line))) for n, line in head)
+        earlier: list[tuple[int, list[str]]] = []
+        for (start, cells), (_, following) in pairwise(chain(split, [(0, [])])):
+            # pandas names its columns 0, 1, 2, ... unless told otherwise.
+            counts_up = [cell for cell in cells if cell] == list(
+                map(str, range(_count_numbers(cells)))
+            )
+            is_pandas_header = counts_up and columns > 1 and "." in "".join(following)
+            leads = _count_numbers(cells[:columns]) == columns or len(following) == len(cells)
+            if _count_numbers(cells) >= columns and leads and not is_pandas_header:
+                # A faulty row just before must be reported, not skipped as a title.
+                for number, other in reversed(earlier):
+                    if (
+                        len(other) != len(cells)
+                        or not 0 < _count_numbers(other) == _count_numbers(cells) - 1
+                    ):
+                        break
+                    start = number
+                return start
+            earlier.append((start, [] if is_pandas_header else cells))
+        raise InputError(f"{self.path}: has no row of {columns} or more numbers")
+
+    def _header(self) -> list[str]:
+        """The last line before the rows that names two axes. `X (m)` and `pos.x` both name x."""
+        for line in reversed(self.lines[: self.start]):
+            line = _UNIT.sub("", line.lstrip("#/% ").lower())
+            cells = _filled(
+                _cells(
+                    line,
+                    self.separator
+                    if self.separator and self.separator in line
+                    else _separator(line),
+                )
+            )
+            names = [match[1] if (match := _AXIS.fullmatch(cell)) else cell for cell in cells]
+            names = [
+                name if _AXIS_NAMES.get(name) in names else _AXIS_NAMES.get(name, name)
+                for name in names
+            ]
+            if len({"x", "y", "z"} & set(names)) >= 2 and not _count_numbers(names):
+                return names
+        return []
+
+    def _cell_by_cell(self, rows: int) -> Array:
+        table: list[list[float | None]] = []
+        for number, line in islice(self._rows(), rows):
+            table.append([_number(cell) for cell in _cells(line, self.separator)])
+            found, wanted = len(table[-1]), len(table[0])
+            require(
+                found == wanted,
+                f"{self.path}: line {number} has {found} values, but line {self.start + 1} has {wanted}",
+            )
+        return np.array(table, float)
 
 
 def read_xyz(path: PathLike, rows: int | None = None) -> Array:
     """(N, 3) float64 positions, at most the first `rows`."""
-    return read_table(path, 3, rows).xyz()
+    return TextTable(path, 3, rows).xyz()
 
 
-def read_table(path: PathLike, columns: int, rows: int | None = None) -> Table:
-    """Read from the first line that starts a run of rows with at least `columns` numbers.
-
-    Title, header and count lines may come before it, and blank rows and comments anywhere. A comma
-    is a decimal mark where something else separates the cells.
-    """
-    text = read_text(path)
-    head = text.split("\n", _PREAMBLE_LINES)[:_PREAMBLE_LINES]
-    start = _first_row(head, columns)
-    require(start is not None, f"{path}: has no row of {columns} or more numbers")
-    assert start is not None
-    body = text[sum(len(line) + 1 for line in head[:start]) :]
-    body = _COMMENT.sub("", body) if "#" in body or "//" in body else body
-    separator = _separator(head[start])
-    if separator != "," and _DECIMAL_COMMA.search(body):
-        require(
-            not re.search(r"\d\.\d", body),
-            f"{path}: has both '.' and ',' inside numbers; write decimals with '.', and no thousands marks",
-        )
-        body = body.replace(",", ".")
-    lines = body.split("\n")
-    filled = list(islice((line for line in lines if not _is_blank(line)), rows))
-    try:
-        values = np.loadtxt(filled, delimiter=separator, quotechar='"', ndmin=2, comments=None)
-    except ValueError:  # some cell is empty or text, which matters only if it is a coordinate
-        values = _cell_by_cell(path, start + 1, lines, separator, len(filled))
-    return Table(Path(path), _names(head[:start], separator), values, start + 1, lines)
-
-
-def _is_blank(line: str) -> bool:
-    return not line.strip(' \t,;|"')
+def _has_content(line: str) -> bool:
+    return line.lstrip(' \t,;|"')[:1] not in ("", "#", "/")
 
 
 def _separator(line: str) -> str | None:
     bare = re.sub(r'"[^"]*"', "0", line).strip()
     found = next((mark for mark in _SEPARATORS if mark in bare), None)
-    spaced = found in (",", "\t") and _SPACED_FIELDS.search(bare)
-    return None if spaced and all(map(_is_number, _cells(line, None))) else found
+    spaced = _cells(line, None)
+    is_spaced = (
+        found in (",", "\t")
+        and re.search(r"\d +[-+.\d]", bare)
+        and _count_numbers(spaced) == len(spaced)
+    )
+    return None if is_spaced else found
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
-    line = line.strip() if separator is None else line
     if '"' not in line:
         return [cell.strip() for cell in line.split(separator)]
+    line = line if separator else line.strip()
     return [
         cell.strip()
         for cell in next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
     ]
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """Without the empty cells at the end."""
+    return cells[: max((n for n, cell in enumerate(cells, 1) if cell), default=0)]
 
 
 def _number(cell: str) -> float | None:
@@ -114,55 +190,5 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _is_number(cell: str) -> bool:
-    return _number(cell) is not None
-
-
-def _first_row(head: list[str], columns: int) -> int | None:
-    """A row is mostly numbers, or has enough of them and lies under a header as wide as itself."""
-    header_width = 0
-    for number, line in enumerate(head):
-        cells = [cell for cell in _cells(line, _separator(line)) if cell]
-        numbers = 0 if _COMMENT.match(line) else sum(map(_is_number, cells))
-        if numbers >= columns and (
-            all(map(_is_number, cells[:columns])) or len(cells) <= header_width
-        ):
-            return number
-        if {"x", "y", "z"} <= set(_names([line], _separator(line))):
-            if header_width == 0 and numbers == 0:
-                header_width = len(cells)
-        elif header_width and numbers and len(cells) > 1:
-            return number  # a faulty first row must be reported, not skipped as a title
-    return None
-
-
-def _names(preamble: list[str], separator: str | None) -> list[str]:
-    """The last line that names a coordinate. Units and prefixes go: `X (m)` and `pos.x` are x."""
-    for line in reversed(preamble):
-        line = re.sub(r"\s*[(\[][^)\]]*[)\]]", "", line.lstrip("#/ ").lower())
-        cells = _cells(line, separator if separator and separator in line else _separator(line))
-        names = [
-            re.sub(
-                r"^(?:pos|position|points?|coord)[ ._:]?(?=[xyz]$)|(?<=^[xyz])[ _](?:m|mm|cm|coord\w*)$",
-                "",
-                cell,
-            )
-            for cell in cells
-        ]
-        if len({"x", "y", "z"} & set(names)) >= 2:
-            return names
-    return []
-
-
-def _cell_by_cell(
-    path: PathLike, first_line: int, lines: list[str], separator: str | None, rows: int
-) -> Array:
-    table: list[list[float | None]] = []
-    for number, line in enumerate(lines, first_line):
-        if len(table) < rows and not _is_blank(line):
-            table.append([_number(cell) for cell in _cells(line, separator)])
-            require(
-                len(table[-1]) == len(table[0]),
-                f"{path}: line {number} has {len(table[-1])} values, but line {first_line} has {len(table[0])}",
-            )
-    return np.array(table, float)
+def _count_numbers(cells: list[str]) -> int:
+    return sum(_number(cell) is not None for cell in cells)

@@ -27,7 +27,8 @@ def squared_distances(points: Tensor, queries: Tensor) -> Tensor:
 
 
 def _query_blocks(points: Tensor, queries: Tensor) -> Iterator[Tensor]:
-    yield from queries.split(max(1, _PAIRS_AT_ONCE // points.shape[:2].numel()), 1)
+    size = max(1, _PAIRS_AT_ONCE // (len(points) * int(points.shape[1])))
+    return (queries[:, start : start + size] for start in range(0, queries.shape[1], size))
 
 
 def farthest_point_sample(points: Tensor, count: int) -> Tensor:

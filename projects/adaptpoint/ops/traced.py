@@ -14,7 +14,6 @@ FARTHEST_POINT_SAMPLE = f"""
 <domain: "{DOMAIN}", opset_import: ["" : {OPSET}]>
 FarthestPointSample (points, count) => (picks) {{
     zero = Constant <value = int64[1] {{0}}> ()
-    one = Constant <value = int64[1] {{1}}> ()
     taken = Constant <value = float[1] {{-1}}> ()
     always = Constant <value = bool {{1}}> ()
     cloud = Squeeze (points, zero)

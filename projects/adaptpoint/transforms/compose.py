@@ -10,5 +10,11 @@ Steps = Sequence[dict[str, Any] | Callable[[Batch], Batch]]
 
 
 def compose(steps: Steps) -> Compose:
-    """Chain transforms or their configs, finding this package's names under any default scope."""
-    return Compose([step if callable(step) else TRANSFORMS.build(step) for step in steps])
+    """Chain transforms or their configs, by this package's names or by those of the default scope."""
+    return Compose([step if callable(step) else _built(step) for step in steps])
+
+
+def _built(config: dict[str, Any]) -> Any:
+    TRANSFORMS.import_from_location()
+    # Compose looks any other name up under the default scope, such as mmdet3d's.
+    return TRANSFORMS.build(config) if config.get("type") in TRANSFORMS.module_dict else config

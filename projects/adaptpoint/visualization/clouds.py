@@ -36,7 +36,7 @@ def _draw(axes: Any, panel: Panel, limit: float) -> None:
     haze = 0.55 * np.clip((1 - depth) / 2, 0, 1)[:, None]  # the far side fades
     order = depth.argsort()
     axes.scatter(
-        x[order], y[order], s=5, c=(np.asarray(rgb) * (1 - haze) + haze)[order], linewidths=0
+        x[order], y[order], s=5, c=(1 - (1 - np.asarray(rgb)) * (1 - haze))[order], linewidths=0
     )
     if panel.anchors is not None:
         x, y, _ = (panel.anchors.detach().cpu() @ _VIEW).numpy().T

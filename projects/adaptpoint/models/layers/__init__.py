@@ -11,6 +11,5 @@ from .edges import (
     nearest,
     pool_cloud,
     pool_edges,
-    pool_groups,
 )
 from .levels import FeaturePropagation, Level, Pyramid

@@ -30,23 +30,43 @@ def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index:
         return first.activate(ops.neighbor_max(sources, index) - centers)
     if len(layers) == 2:
         return _pool_last(layers[1], sources, centers, index, first.slope)
-    edges = first.activate(ops.gather(sources, index) - centers[:, :, None])
-    return pool_groups(layers[1:], edges)
+    # The first layer's edges have to exist. To the other layers, each is a source of its own.
+    ends, starts, index = _listed_edges(index)
+    edges = first.activate(ops.gather(sources, ends).sub_(ops.gather(centers, starts)))
+    sources = ops.full_precision(ops.linear(edges, layers[1].linear.weight))
+    return pool_edges(
+        layers[1:], sources, sources.new_zeros(*index.shape[:2], sources.shape[2]), index
+    )
 
 
-def pool_groups(layers: Sequence[Dense], groups: Tensor) -> Tensor:
-    """max over k of the layers' output, for (B, M, k, C) groups of rows."""
-    for layer in layers[:-1]:
-        groups = layer(groups)
-    last = layers[-1]
-    if last.norm.training and last.linear.in_features >= last.linear.out_features:
-        return last(groups).max(2).values  # here the moments would cost more than the rows do
-    return _pool_last(last, *as_edges(groups), NO_ACTIVATION)
+def _listed_edges(index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The (B, E) source and center of each edge, and the (B, M, k) neighbourhoods as rows of that list.
+
+    On a CPU a ball's padding is listed only once. Elsewhere, counting it would stall the device.
+    """
+    batch, count, k = index.shape
+    slots = torch.arange(count * k, device=index.device).expand(batch, -1)
+    if not index.is_cpu or torch.jit.is_tracing():
+        return index.flatten(1), slots // k, slots.view(batch, count, k)
+    is_new = index != index[..., :1]
+    is_new[..., 0] = True
+    rows = is_new.flatten(1).cumsum(1).view_as(index) - 1
+    rows = rows.where(is_new, rows[..., :1])
+    blank = index.new_zeros(batch, int(rows.max()) + 1)
+    ends, starts = (
+        blank.scatter(1, rows.flatten(1), ids) for ids in (index.flatten(1), slots // k)
+    )
+    return ends, starts, rows
 
 
 def pool_cloud(layers: Sequence[Dense], features: Tensor) -> Tensor:
     """max over all points of the layers' output: (B, N, C) to (B, D)."""
-    return pool_groups(layers, features[:, None])[:, 0]
+    for layer in layers[:-1]:
+        features = layer(features)
+    last = layers[-1]
+    if last.norm.training and last.linear.in_features >= last.linear.out_features:
+        return last(features).max(1).values  # here the moments would cost more than the rows do
+    return _pool_last(last, *as_edges(features[:, None]), NO_ACTIVATION)[:, 0]
 
 
 def as_edges(groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:

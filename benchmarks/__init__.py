@@ -1,0 +1,1 @@
+"""Speed and robustness measurements. Run them from the repository's root, as modules."""

@@ -1,0 +1,14 @@
+# One of mmdet3d's modules, trained by AdaptPoint. This one needs none of mmcv's CUDA-only ops.
+_base_ = "../../configs/adaptpoint_pointnext_synthetic.py"
+
+model = dict(
+    task=dict(
+        backbone=dict(
+            _delete_=True,
+            type="MMDet3DBackbone",
+            module=dict(type="mmdet3d.MLP", in_channel=3, conv_channels=(64, 128, 256)),
+            channels_first=True,
+            out_channels=256,
+        )
+    )
+)

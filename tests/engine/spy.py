@@ -1,0 +1,29 @@
+"""A hook that the distributed tests import into their ranks."""
+
+import os
+
+import torch
+from mmengine.hooks import Hook
+
+from adaptpoint.registry import HOOKS
+
+
+@HOOKS.register_module()
+class SpyHook(Hook):
+    def __init__(self, dies=False):
+        self.dies = dies
+
+    def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
+        if self.dies and runner.rank == 1:
+            os._exit(3)
+
+    def after_train(self, runner):
+        seen = {
+            "weights": runner.model.state_dict(),
+            "draw": torch.rand(3),
+            "lr": runner.optim_wrapper["imitator"].get_lr(),
+        }
+        torch.save(
+            seen | {"imitated": runner.model.last_imitation.xyz},
+            f"{runner.work_dir}/rank{runner.rank}.spy",
+        )

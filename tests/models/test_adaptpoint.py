@@ -1,0 +1,237 @@
+import copy
+
+import pytest
+import torch
+from benchmarks.plain import yardstick
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import DefaultScope
+from torch.testing import assert_close
+
+from adaptpoint.apis import load_config
+from adaptpoint.batch import UNLABELED
+from adaptpoint.models.adaptpoint import Discriminator, Imitator, feedback_loss
+from adaptpoint.registry import MODELS
+from helpers import shapes, tiny_config
+
+NETWORKS = ("imitator", "discriminator", "task")
+
+
+def built(options=None, device="cpu", **overrides):
+    cfg = tiny_config("adaptpoint", "unused", options=options, **overrides)
+    with DefaultScope.overwrite_default_scope("adaptpoint"):
+        model = MODELS.build({**cfg.model, "data_preprocessor": cfg.data_preprocessor}).to(device)
+        return model, build_optim_wrapper(model, cfg.optim_wrapper)
+
+
+@pytest.fixture
+def batch():
+    return {"points": shapes(4, 128), "label": torch.arange(4)}
+
+
+def test_the_networks_have_the_released_sizes():
+    model = MODELS.build(load_config("adaptpoint_pointnext_scanobjectnn").model)
+    sizes = [sum(p.numel() for p in getattr(model, name).parameters()) for name in NETWORKS]
+    assert sizes == [5_998_062, 800_671, 1_367_119]
+
+
+def pairs_with_the_yardstick(ours, theirs):
+    extractor, deformation, mask = (
+        ours.feature_extractor,
+        ours.deformation_controller,
+        ours.mask_controller,
+    )
+    units = [(extractor.stem, theirs.stem), *zip(mask.decoder, theirs.decode, strict=True)]
+    units += [
+        (deformation.summary, theirs.anchor_summary),
+        (deformation.prediction, theirs.to_controls),
+    ]
+    units += [
+        (mask.local, theirs.mask_local),
+        (mask.summary, theirs.mask_global),
+        (mask.prediction, theirs.to_mask),
+    ]
+    for n, stage in enumerate(extractor.stages):
+        units.append((stage.widen, theirs.widen[n]))
+        yield from ((stage.gain, theirs.gains[n]), (stage.shift, theirs.shifts[n]))
+    for own, other in (
+        (deformation.interaction, theirs.anchor_attention),
+        (mask.interaction, theirs.point_attention),
+    ):
+        units += [(own.position, other.position), (own.output, other.out)]
+        yield own.qkv.weight, other.qkv.weight
+    for own, other in units:
+        yield from zip(
+            own.state_dict(keep_vars=True).values(),
+            other.state_dict(keep_vars=True).values(),
+            strict=True,
+        )
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_the_imitator_equals_its_plain_form(training):
+    ours, theirs = (
+        Imitator().double().train(training),
+        yardstick.Imitator().double().train(training),
+    )
+    pairs = list(pairs_with_the_yardstick(ours, theirs))
+    assert len(pairs) == len(ours.state_dict())
+    with torch.no_grad():
+        for own, other in pairs:
+            if own.requires_grad and own.dim() == 1:
+                own.normal_()
+            other.copy_(own.view_as(other))
+    xyz = shapes(2, 384).double()
+    levels = ours.feature_extractor(xyz)
+    outputs = [*ours.deformation_controller(levels), ours.mask_controller.logits(levels)]
+    anchors, controls, logits = theirs.decide(xyz)
+    angles, scales, shifts = controls.chunk(3, -1)
+    expected = [
+        anchors,
+        torch.deg2rad(10 * angles.tanh()),
+        1 + 2 * scales.sigmoid(),
+        shifts.tanh() / 4,
+        logits,
+    ]
+    assert_close(outputs, expected)
+    for results in (outputs, expected):
+        sum(result.sin().sum() for result in results).backward()
+    for own, other in pairs:
+        assert_close(own.flatten(), other.flatten())
+        if own.requires_grad:
+            assert_close(own.grad.flatten(), other.grad.flatten(), rtol=1e-6, atol=1e-6)
+
+
+def test_the_discriminator_equals_its_plain_form():
+    ours, theirs = Discriminator().eval(), yardstick.Discriminator().eval()
+    for own, other in zip(ours.state_dict().values(), theirs.state_dict().values(), strict=True):
+        other.copy_(own.view_as(other))
+    xyz = shapes(3, 100).requires_grad_()
+    losses = (
+        torch.nn.functional.binary_cross_entropy_with_logits(ours(xyz), torch.full((3,), 0.9)),
+        theirs(xyz, 0.9),
+    )
+    assert_close(*losses)
+    first, second = (
+        torch.autograd.grad(loss, [xyz, *net.parameters()])
+        for loss, net in zip(losses, (ours, theirs), strict=True)
+    )
+    assert_close([g.flatten() for g in first], [g.flatten() for g in second])
+
+
+def test_feedback_loss_is_equation_10_and_never_overflows():
+    assert_close(
+        feedback_loss(torch.tensor([1.0, 3, 4]), torch.tensor(1.5), 2),
+        (1 - torch.tensor([-2.0, 0, 1]).exp()).abs(),
+    )
+    wild = torch.tensor(500.0, requires_grad=True)
+    feedback_loss(wild, torch.tensor(1.0), 2).backward()
+    assert 0 < wild.grad < torch.inf
+
+
+def test_feedback_alone_reaches_both_controllers(batch):
+    model, _ = built({"model.adversarial": False})
+    model.imitator_loss(batch, model.imitate(batch))[0].backward()
+    for part in (
+        model.imitator.deformation_controller,
+        model.imitator.mask_controller,
+        model.imitator.feature_extractor,
+    ):
+        assert all(p.grad.abs().sum() > 0 for p in part.parameters() if p.dim() == 2)
+    assert all(p.grad is None for p in model.task.parameters())
+
+
+@pytest.mark.parametrize("backbone", ["SpectralPointNet", "PointNet2"])
+def test_each_update_changes_only_its_own_network(batch, backbone):
+    model, optimizers = built({"model.discriminator.backbone.type": backbone})
+
+    def changed_by(update, *arguments):
+        before = copy.deepcopy(model.state_dict())
+        result = update(*arguments)
+        changed = (
+            key
+            for key, values in model.state_dict().items()
+            if not torch.equal(values, before[key])
+        )
+        assert all(p.grad is None and p.requires_grad for p in model.parameters())
+        assert all(module.training for module in model.modules())
+        return {key.split(".")[0] for key in changed if not key.endswith(("._u", "._v"))}, result
+
+    changed, (imitated, _) = changed_by(model.update_imitator, batch, optimizers["imitator"])
+    assert changed == {"imitator"}
+    assert changed_by(model.update_discriminator, batch, imitated, optimizers["discriminator"])[
+        0
+    ] == {"discriminator"}
+    assert changed_by(model.update_task, imitated, optimizers["task"])[0] == {"task"}
+
+
+def test_masked_points_sit_at_the_origin_and_lose_only_their_labels(batch):
+    model, _ = built()
+    heights = torch.rand(4, 128, 1)
+    imitated = model.imitate(
+        {"points": torch.cat([batch["points"], heights], 2), "part": torch.ones(4, 128).long()}
+    )
+    masked = (imitated["points"][..., :3] == 0).all(2)
+    assert 0.35 < masked.float().mean() < 0.65
+    assert torch.equal(imitated["part"] == UNLABELED, masked)
+    assert torch.equal(imitated["points"][..., 3:], heights)
+
+
+def test_inference_runs_the_classifier_alone(batch):
+    model, _ = built()
+    model.imitator = model.discriminator = None
+    logits = torch.stack([output["logits"] for output in model.eval().test_step(batch)])
+    assert torch.equal(logits, model.task(batch["points"]))
+
+
+def test_rsmix_mixes_the_imitated_clouds(batch):
+    model, optimizers = built(
+        {"data_preprocessor.augmentations": [dict(type="RSMix", probability=1, max_points=8)]}
+    )
+    seen = []
+    model.task.head.losses = lambda logits, batch: seen.append(batch) or logits.sum(1)
+    model.train_step(batch, optimizers)
+    assert (seen[-1]["points"] == 0).all(2).float().mean() > 0.3
+    assert seen[-1]["mix_weights"][:, 1].min() > 0
+
+
+def test_amp_keeps_geometry_in_float32(batch, device):
+    model, optimizers = built(device=device, amp=True)
+    kinds = []
+    model.task.backbone.stem.register_forward_hook(
+        lambda _, given, made: kinds.append((given[0].dtype, made.dtype))
+    )
+    log = model.train_step(batch, optimizers)
+    assert set(kinds) == {(torch.float32, torch.bfloat16)}
+    assert all(value.isfinite() for value in log.values())
+    radii = model.last_imitation.deformed.norm(dim=2).amax(1)
+    assert_close(radii, torch.ones_like(radii), atol=1e-6, rtol=0)
+
+
+def test_a_step_reads_no_value_and_has_no_data_dependent_shape(batch):
+    """The meta device has shapes only, so either would raise. On a GPU, either makes the host wait."""
+    steps = [
+        dict(type="PointWOLF"),
+        dict(type="RSMix", probability=1),
+        dict(type="EvenSample", count=32),
+    ]
+    steps += [
+        dict(type="Corrupt", name="dropout_local", severity=1),
+        dict(type="FarthestPointResample", count=16, candidates=20),
+    ]
+    model, optimizers = built({"data_preprocessor.augmentations": steps}, "meta")
+    log = model.train_step({**batch, "points": batch["points"][:, :32]}, optimizers)
+    assert log["loss"].is_meta
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_step_never_waits_for_the_gpu(batch):
+    model, optimizers = built(device="cuda")
+    batch = {key: values.pin_memory() for key, values in batch.items()}
+    model.train_step(batch, optimizers)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        log = model.train_step(batch, optimizers)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert log["loss"].isfinite()
