@@ -1,6 +1,6 @@
 """Trains and scores configs over seeds on ModelNet, then writes the table. Run it again to resume.
 
-    python benchmarks/robustness.py --data-root D [--scale cpu|gpu] [--seeds 0 1] [CONFIG ...]
+    python -m benchmarks.robustness --data-root D [--scale cpu|gpu] [--seeds 0 1] [CONFIG ...]
 
 Suites are generated, every point is fed, and CE is against a plain DGCNN trained at the same scale.
 """

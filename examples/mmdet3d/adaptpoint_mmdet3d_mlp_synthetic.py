@@ -6,7 +6,8 @@ model = dict(
         backbone=dict(
             _delete_=True,
             type="MMDet3DBackbone",
-            module=dict(type="mmdet3d.MLP", in_channel=3, conv_channels=(64, 128, 256)),
+            name="MLP",
+            options=dict(in_channel=3, conv_channels=(64, 128, 256)),
             channels_first=True,
             out_channels=256,
         )

@@ -52,6 +52,7 @@ def s3dis(folder, pipeline, test_mode=False):
     return DATASETS.build(
         dict(
             type="S3DISSegDataset",
+            metainfo={"classes": ["ceiling", "floor", "wall", "beam", "column", "window"]},
             data_root=str(folder),
             ann_files="infos.pkl",
             data_prefix=prefixes,
@@ -137,5 +138,5 @@ def test_its_modules_train_under_adaptpoint_resume_and_predict(module, tmp_path,
     wrapped = [key for key in first if ".wrapped." in key and key.endswith("conv.weight")]
     assert wrapped and not any(torch.equal(first[key], second[key]) for key in wrapped)
     np.save(tmp_path / "scan.npy", room(0)[0])
-    run("predict", tmp_path / "epoch_2.pth", tmp_path / "scan.npy", "--import", "mmdet3d.models")
+    run("predict", tmp_path / "epoch_2.pth", tmp_path / "scan.npy")
     assert "scan.npy: " in capsys.readouterr().out

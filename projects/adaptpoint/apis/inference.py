@@ -116,7 +116,7 @@ class PointCloudInferencer(BaseInferencer):
         )[None]
         sample = self.sample(xyz, up_axis)
         nearest = (
-            ops.knn(ops.gather(xyz, sample.index), xyz, 1)[1].flatten() if self.segments else None
+            ops.knn(ops.gather(xyz, sample.rows), xyz, 1)[1].flatten() if self.segments else None
         )
         return _Prepared(file, sample, nearest)
 

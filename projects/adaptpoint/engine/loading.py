@@ -16,7 +16,7 @@ def _registered_names() -> set[str]:
     """Ours, and those of projects that the user has imported."""
     registry.MODELS.import_from_location()
     registry.TRANSFORMS.import_from_location()
-    names: set[str] = set()
+    names = set(root.MODELS.module_dict)  # mmcv's layers
     pending = [*root.MODELS.children.values(), *root.TRANSFORMS.children.values()]
     for child in pending:
         pending += child.children.values()

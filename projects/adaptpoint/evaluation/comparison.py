@@ -15,6 +15,7 @@ from .robustness import Scores, summarize
 from .tables import Table, as_csv
 
 Item = TypeVar("Item")
+Key = TypeVar("Key")
 SHORT_NAMES = dict(
     zip(
         CORRUPTIONS,
@@ -90,8 +91,8 @@ class Section(NamedTuple):
         return Table(title[0].upper() + title[1:], ["Method", "Runs", *figures], rows)
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
-    groups: dict[Any, list[Item]] = {}
+def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups

@@ -26,7 +26,7 @@ def y_up(xyz: Tensor, up_axis: str) -> Tensor:
 
 class Sample(NamedTuple):
     xyz: Tensor  # (B, count, 3) float32
-    index: Tensor  # (B, count): where each point is in the scan
+    rows: Tensor  # (B, count): where each point is in the scan
 
 
 def grid_steps(xyz: Tensor) -> tuple[Tensor, Tensor]:

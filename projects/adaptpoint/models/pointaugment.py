@@ -12,7 +12,7 @@ from ..errors import require
 from ..registry import MODELS
 from .adaptpoint import feedback_loss
 from .classifier import Classifier
-from .layers import ContextDense, Dense, dense_stack, pool_cloud
+from .layers import ContextDense, Dense, dense_stack, pool_cloud, unstack
 from .method import LearnedAugmentation, frozen
 from .task import ModelConfig
 
@@ -48,7 +48,7 @@ class Augmentor(nn.Module):
 
     def forward(self, xyz: Tensor) -> Tensor:
         features = self.early(xyz)
-        shape = pool_cloud(list(self.late), features)
+        shape = pool_cloud(unstack(self.late), features)
         context = torch.cat([shape, self.noise * torch.randn_like(shape)], -1)
         turns, displaces = torch.rand(2, device=xyz.device) < 0.5
         quaternions = self.rotation(context).to(xyz.dtype) * turns + torch.eye(

@@ -1,5 +1,7 @@
 """The network that tells clean clouds from imitated ones (section 3.2 of the paper)."""
 
+from typing import Any
+
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
@@ -10,7 +12,7 @@ from ..layers import Level, as_edges
 from ..task import ModelConfig
 
 
-def _spectral(in_channels: int, out_channels: int) -> nn.Linear:
+def _spectral(in_channels: int, out_channels: int) -> Any:
     return spectral_norm(nn.Linear(in_channels, out_channels))
 
 

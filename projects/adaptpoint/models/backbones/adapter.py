@@ -1,7 +1,7 @@
 from typing import Any
 
 from mmengine.registry import DefaultScope
-from torch import Tensor
+from torch import Tensor, nn
 
 from ... import ops
 from ...errors import require
@@ -15,6 +15,7 @@ from .base import Backbone, Encoding
 class MMDet3DBackbone(Backbone):
     """Any of mmdet3d's point modules as a backbone: the max over its output points.
 
+    `name` is a class in its registry or in `mmdet3d.models.layers`, built with `options`.
     Most take (B, N, C) clouds; set `channels_first` for those that take (B, C, N). Of a dict,
     `features_key` and `xyz_key` name the output, and of a list the last entry counts.
     """
@@ -23,7 +24,8 @@ class MMDet3DBackbone(Backbone):
 
     def __init__(
         self,
-        module: dict[str, Any],
+        name: str,
+        options: dict[str, Any],
         out_channels: int,
         in_channels: int = 3,
         channels_first: bool = False,
@@ -33,9 +35,15 @@ class MMDet3DBackbone(Backbone):
         min_points: int = 1,
     ) -> None:
         super().__init__(in_channels, out_channels, [out_channels], min_points)
-        import_extra("mmdet3d.models", "MMDet3DBackbone")
+        layers = import_extra("mmdet3d.models.layers", "MMDet3DBackbone")
+        registered = import_extra("mmdet3d.registry", "MMDet3DBackbone").MODELS.module_dict
+        kind: Any = registered.get(name) or getattr(layers, name, None)
+        require(
+            isinstance(kind, type) and issubclass(kind, nn.Module),
+            f"mmdet3d has no module {name!r}",
+        )
         with DefaultScope.overwrite_default_scope("mmdet3d"):
-            self.wrapped = import_extra("mmdet3d.registry", "MMDet3DBackbone").MODELS.build(module)
+            self.wrapped = kind(**options)
         self.channels_first, self.output_channels_first = channels_first, output_channels_first
         self.features_key, self.xyz_key = features_key, xyz_key
 

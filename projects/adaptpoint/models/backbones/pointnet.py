@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ...registry import MODELS
-from ..layers import NO_ACTIVATION, Level, TNet, align_xyz, dense_stack, pool_cloud
+from ..layers import NO_ACTIVATION, Level, TNet, align_xyz, dense_stack, pool_cloud, unstack
 from .base import Backbone, Encoding
 
 
@@ -29,9 +29,9 @@ class PointNet(Backbone):
         self.input_alignment = TNet([in_channels, 64, 128], 3) if t_nets else None
         self.early = dense_stack([in_channels, *early], bias=bias)
         self.feature_alignment = TNet([early[-1], 64, 128], early[-1]) if t_nets else None
-        self.late = dense_stack([early[-1], *late], bias=bias)
-        if t_nets:
-            self.late[-1].slope = NO_ACTIVATION
+        self.late = dense_stack(
+            [early[-1], *late], bias=bias, last_slope=NO_ACTIVATION if t_nets else None
+        )
         self.orthogonality = orthogonality
 
     def encode(self, cloud: Tensor) -> Encoding:
@@ -44,4 +44,4 @@ class PointNet(Backbone):
             features = features @ matrix
             skew = matrix @ matrix.mT - torch.eye(matrix.shape[1], device=matrix.device)
             penalty = self.orthogonality * skew.square().sum((1, 2)).clamp_min(1e-20).sqrt()
-        return Encoding(pool_cloud(list(self.late), features), [Level(xyz, features)], penalty)
+        return Encoding(pool_cloud(unstack(self.late), features), [Level(xyz, features)], penalty)

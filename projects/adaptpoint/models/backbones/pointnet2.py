@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ...errors import require
 from ...registry import MODELS
-from ..layers import Level, Pyramid, SetAbstraction, dense_stack, pool_cloud
+from ..layers import Level, Pyramid, SetAbstraction, dense_stack, pool_cloud, unstack
 from .base import Backbone, Encoding
 
 # For each level, its scales: radius, points in a ball, widths.
@@ -61,4 +61,4 @@ class PointNet2(Backbone):
                 [scale(levels[-1].xyz, features, centers) for scale in scales.children()], -1
             )
             levels.append(Level(centers, features))
-        return Encoding(pool_cloud(list(self.summary), torch.cat(levels[-1], -1)), levels)
+        return Encoding(pool_cloud(unstack(self.summary), torch.cat(levels[-1], -1)), levels)

@@ -2,7 +2,17 @@
 
 from .alignment import TNet, align_xyz
 from .attention import OffsetAttention, SharpGentleAttention
-from .dense import LEAKY, NO_ACTIVATION, RELU, ContextDense, Dense, Linear, dense_stack, initialize
+from .dense import (
+    LEAKY,
+    NO_ACTIVATION,
+    RELU,
+    ContextDense,
+    Dense,
+    Linear,
+    dense_stack,
+    initialize,
+    unstack,
+)
 from .edges import (
     EdgeConv,
     SetAbstraction,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ... import ops
-from .dense import RELU, dense_stack
+from .dense import RELU, dense_stack, unstack
 from .edges import pool_cloud
 
 
@@ -32,7 +32,7 @@ class TNet(nn.Module):
             nn.init.eye_(self.output.bias.view(size, size))
 
     def forward(self, features: Tensor) -> Tensor:
-        entries = self.output(self.hidden(pool_cloud(list(self.points), features)))
+        entries = self.output(self.hidden(pool_cloud(unstack(self.points), features)))
         matrix = entries.unflatten(1, (self.size, self.size))
         return matrix + torch.eye(self.size, device=matrix.device) if self.residual else matrix
 

@@ -136,6 +136,18 @@ def initialize(network: nn.Module, weights: Callable[[Tensor], Tensor]) -> None:
                 nn.init.zeros_(module.bias)
 
 
-def dense_stack(channels: Sequence[int], slope: float = RELU, bias: bool = False) -> nn.Sequential:
+def dense_stack(
+    channels: Sequence[int],
+    slope: float = RELU,
+    bias: bool = False,
+    last_slope: float | None = None,
+) -> nn.Sequential:
     """`Dense` layers from channels[0] through each later width."""
-    return nn.Sequential(*(Dense(a, b, slope, bias) for a, b in pairwise(channels)))
+    layers = [Dense(a, b, slope, bias) for a, b in pairwise(channels)]
+    if last_slope is not None:
+        layers[-1].slope = last_slope
+    return nn.Sequential(*layers)
+
+
+def unstack(stack: nn.Sequential) -> list[Dense]:
+    return [layer for layer in stack if isinstance(layer, Dense)]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ... import ops
-from .dense import NO_ACTIVATION, RELU, Dense, dense_stack
+from .dense import NO_ACTIVATION, RELU, Dense, dense_stack, unstack
 
 
 def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index: Tensor) -> Tensor:
@@ -106,7 +106,7 @@ class EdgeConv(nn.Module):
 
     def forward(self, features: Tensor, index: Tensor, centers: Tensor | None = None) -> Tensor:
         """`centers` are the features fᵢ, unless every point is a center."""
-        layers = list(self.layers)
+        layers = unstack(self.layers)
         of_offset, of_point = layers[0].linear.weight.chunk(2, 1)
         of_source = of_offset + of_point if self.of_neighbor else of_offset
         of_center = of_offset if self.of_neighbor else of_offset - of_point
@@ -138,12 +138,11 @@ class SetAbstraction(nn.Module):
         bias: bool = False,
     ) -> None:
         super().__init__()
-        self.layers = dense_stack([3 + in_channels, *widths], bias=bias)
-        self.layers[-1].slope = last_slope
+        self.layers = dense_stack([3 + in_channels, *widths], bias=bias, last_slope=last_slope)
         self.radius, self.neighbors, self.unit = radius, neighbors, unit
 
     def forward(self, xyz: Tensor, features: Tensor | None, centers: Tensor) -> Tensor:
-        layers = list(self.layers)
+        layers = unstack(self.layers)
         weight = layers[0].linear.weight
         with ops.without_autocast(xyz):  # the offsets are differences of these
             of_offsets = weight[:, :3] / self.unit
