@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -90,6 +91,11 @@ def searches(device: str) -> Iterator[Table]:
     yield Table("Searches", header, [row for own in rows.values() for row in own])
 
 
+def _one_by_one(per_cloud: Callable[[Any], Any], points: Tensor, device: str) -> Tensor:
+    arrays = [per_cloud(cloud) for cloud in points.numpy()]
+    return torch.from_numpy(np.stack(arrays, dtype=np.float32)).to(device)
+
+
 def augmentations(device: str) -> Iterator[Table]:
     ours = {"PointWOLF": transforms.PointWOLF(), "RSMix": transforms.RSMix(probability=1)}
     rows = [[name] for name in PER_CLOUD]
@@ -97,11 +103,7 @@ def augmentations(device: str) -> Iterator[Table]:
         points = clouds(batch, 1024)
         given = {"points": points.to(device), "label": torch.arange(batch, device=device)}
         for row, (name, per_cloud) in zip(rows, PER_CLOUD.items(), strict=True):
-            theirs = seconds(
-                lambda f=per_cloud, arrays=points.numpy(): torch.from_numpy(
-                    np.stack(list(map(f, arrays)), dtype=np.float32)
-                ).to(device)
-            )
+            theirs = seconds(partial(_one_by_one, per_cloud, points, device))
             row += versus(
                 theirs, seconds(partial(ours.get(name) or transforms.Corrupt(name, 3), given))
             )

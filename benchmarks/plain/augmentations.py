@@ -1,4 +1,7 @@
-"""Augmentations and corruptions in NumPy, one (N, 3) cloud at a time. Corruptions are at severity 3."""
+"""Augmentations and corruptions in NumPy, one (N, 3) cloud at a time.
+
+Corruptions are at severity 3.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,5 @@
-"""DGCNN and RPC with every edge and every N × N matrix written out, as their authors' code has them."""
+"""DGCNN and RPC with every edge and every N × N matrix written out, as their authors' code has
+them."""
 
 import torch
 from torch import Tensor, nn

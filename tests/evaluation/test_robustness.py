@@ -1,4 +1,5 @@
 """Published rows, recomputed. Columns: scale, jitter, both drops, both adds, rotate."""
+# ruff: noqa: E501
 
 import pytest
 import torch

@@ -58,6 +58,7 @@ def s3dis(folder, pipeline, test_mode=False):
             data_prefix=prefixes,
             pipeline=pipeline,
             test_mode=test_mode,
+            scene_idxs=np.arange(2),
         )
     )
 
@@ -81,7 +82,7 @@ def test_a_corruption_in_a_test_pipeline_keeps_the_metrics_labels_aligned(host, 
     sample = dataset[0]
     labels = sample["data_samples"].eval_ann_info["pts_semantic_mask"]
     assert np.array_equal(sample["inputs"]["points"][:1500], room(0)[0])
-    assert np.array_equal(labels, [*room(0)[1], *[dataset.ignore_index] * 30])
+    assert np.array_equal(labels, [*room(0)[1], *[-1] * 30])  # which its metrics skip
 
 
 @pytest.mark.parametrize("kind", [DepthPoints, LiDARPoints])

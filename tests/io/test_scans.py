@@ -96,6 +96,7 @@ def test_each_format_reads_whole_and_is_refused_when_cut_short(tmp_path, name):
         (b"1 2 3\n\n4 nan 6\n", "line 3 has a coordinate"),
         (b"x,y,z\n1,,3\n4,5,6\n7,8,9\n", "line 2 has a coordinate"),
         (b"1 oops 3\n4 5 6\n7 8 9\n", "line 1 has a coordinate"),
+        (b"1,2,3\n#DIV/0!,5,6\n7,8,9\n", "line 2 has a coordinate"),
         (b"1 2 3\n4 5\n", "line 2 has 2 values"),
         (b"1,234.5;2;3\n4;5;6\n", "both '.' and ','"),
         (b"x,y,z\n1,5,2,5,3,5\n4,5,5,5,6,5\n", "header has 3 columns, but its rows have 6"),

@@ -208,7 +208,10 @@ def test_amp_keeps_geometry_in_float32(batch, device):
 
 
 def test_a_step_reads_no_value_and_has_no_data_dependent_shape(batch):
-    """The meta device has shapes only, so either would raise. On a GPU, either makes the host wait."""
+    """The meta device has shapes only, so either would raise.
+
+    On a GPU, either makes the host wait.
+    """
     steps = [
         dict(type="PointWOLF"),
         dict(type="RSMix", probability=1),

@@ -1,4 +1,5 @@
-"""Builds every Triton kernel for real GPUs, which needs no GPU but does need the interpreter off."""
+"""Builds every Triton kernel for real GPUs, which needs no GPU but does need the interpreter
+off."""
 
 import os
 import subprocess

@@ -53,7 +53,8 @@ class Attack:
 
 @dataclass(frozen=True)
 class _WeightSearch(Attack):
-    """Minimises margin + w · distance, and bisects each cloud's w between rounds (Xiang et al. 2019)."""
+    """Minimises margin + w · distance, and bisects each cloud's w between rounds (Xiang et al.
+    2019)."""
 
     weight: float = 10
     largest_weight: float = 80

@@ -46,7 +46,8 @@ class Defender(NamedTuple):
 
 
 class Campaign:
-    """A fixed random choice of test clouds, each with a fixed random target that is not its class."""
+    """A fixed random choice of test clouds, each with a fixed random target that is not its
+    class."""
 
     def __init__(
         self, dataset: CloudDataset, samples: int | None, seed: int, batch_size: int
@@ -90,9 +91,8 @@ class Campaign:
                 self._attacked(attack, source.model, slice(start, start + self.batch_size))
             )
             write_clouds(path, concatenate(pieces), {_MARK: json.dumps(mark)})
-            report(
-                f"{path.stem} against {source.name}: {min(start + self.batch_size, total)}/{total} clouds"
-            )
+            done = min(start + self.batch_size, total)
+            report(f"{path.stem} against {source.name}: {done}/{total} clouds")
 
     def _attacked(self, attack: Attack, model: Any, rows: slice) -> Clouds:
         batch = model.data_preprocessor.cast_data(

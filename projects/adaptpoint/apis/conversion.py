@@ -23,7 +23,8 @@ def convert(cfg: Config, published: PathLike, out: PathLike) -> Layout:
         model = MODELS.build(meta["model"])
     require(
         isinstance(model, TaskModel),
-        f"{cfg.filename}: trains further networks, which published weights lack; use its plain_* config",
+        f"{cfg.filename}: trains further networks, which published weights lack; "
+        "use its plain_* config",
     )
     layout = load_published(model, weights, str(published))
     meta |= {

@@ -84,8 +84,8 @@ def _trace(network: nn.Module, scan: Tensor) -> Any:
     import onnx
     import onnx.inliner
 
-    def transposed(graph: Any, value: Any) -> Any:
-        return graph.op("Transpose", value, perm_i=[0, 2, 1])
+    def transposed(graph: object, value: Any) -> Any:  # torch 2.1 wants a class here
+        return graph.op("Transpose", value, perm_i=[0, 2, 1])  # type: ignore[attr-defined]
 
     written = io.BytesIO()
     options: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}

@@ -121,7 +121,8 @@ def corrupt(args: Namespace) -> None:
 
     apis.write_suite(config_from(args), args.out, args.seed)
     print(
-        f"Wrote a generated suite (seed {args.seed}) to {args.out}. It is not the official benchmark."
+        f"Wrote a generated suite (seed {args.seed}) to {args.out}. "
+        "It is not the official benchmark."
     )
 
 

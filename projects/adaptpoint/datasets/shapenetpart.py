@@ -76,7 +76,8 @@ class ShapeNetPart(CloudDataset):
         )
 
     def read_suite_file(self, path: Path) -> Clouds:
-        """The label that ShapeNet-C gives added points is undocumented, so any is accepted there."""
+        """The label that ShapeNet-C gives added points is undocumented, so any is accepted
+        there."""
         clouds = read_clouds(path, len(self.classes), parts=True)
         if not path.name.startswith("add_"):
             return self._checked(clouds, path)
@@ -94,7 +95,8 @@ class ShapeNetPart(CloudDataset):
             cloud, point = (~fits).nonzero()[0]
             name = self.classes[clouds["label"][cloud]]
             raise InputError(
-                f"{path}: cloud {cloud} has part id {parts[cloud, point]}, which is outside its category, {name}"
+                f"{path}: cloud {cloud} has part id {parts[cloud, point]}, "
+                f"which is outside its category, {name}"
             )
         return clouds
 

@@ -79,7 +79,10 @@ class GeneratedSuite(Suite):
         return concatenate(pieces)
 
     def write(self, folder: PathLike) -> None:
-        """Write the official layout. Every file is marked, so it never passes for an official one."""
+        """Write the official layout.
+
+        Every file is marked, so it never passes for an official one.
+        """
         paths = [Path(folder, split.file_name) for split in SPLITS]
         mark = {
             "format_version": FORMAT_VERSION,
@@ -104,7 +107,8 @@ class StoredSuite(Suite):
         paths = [self.folder / split.file_name for split in SPLITS]
         if missing := [path for path in paths if not path.exists()]:
             raise InputError(
-                f"{missing[0]}: no such file; the suite lacks {len(missing)} of its {len(paths)} files"
+                f"{missing[0]}: no such file; the suite lacks {len(missing)} of its {len(paths)} "
+                "files"
             )
         self.mark = _read_mark(paths[0])
         require(

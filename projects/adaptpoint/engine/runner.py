@@ -200,14 +200,17 @@ class AdaptPointRunner(runner.Runner):
         )
 
     def check_unseen(self, metainfo: dict[str, Any]) -> None:
-        """Refuse to score scans that the checkpoint was trained on, as after a folder has changed."""
+        """Refuse to score scans that the checkpoint was trained on, as after a folder has
+        changed."""
         trained_on = (self.provenance or {}).get("dataset_meta", {}).get("scans", {})
         if seen := [
             name for digest, name in metainfo.get("scans", {}).items() if digest in trained_on
         ]:
             raise InputError(
-                f"{self.checkpoint_path}: was trained on {seen[0]}, which is now among the test scans. Use its "
-                "run's split: --cfg-options {train,test}_dataloader.dataset.split_file=<work folder>/split.json"
+                f"{self.checkpoint_path}: was trained on {seen[0]}, "
+                "which is now among the test scans. Use its "
+                "run's split: --cfg-options {train,test}_dataloader.dataset.split_file=<work "
+                "folder>/split.json"
             )
 
     def load_or_resume(self) -> None:
@@ -258,8 +261,10 @@ class AdaptPointRunner(runner.Runner):
         self.logger.info(f"Resumed after epoch {self.epoch}, with seed {self.seed}")
         if meta["max_epochs"] != self.max_epochs:
             self.logger.info(
-                f"The run was set for {meta['max_epochs']} epochs and now has {self.max_epochs}: every "
-                f"schedule goes on from epoch {self.epoch + 1} of its {self.max_epochs}-epoch course"
+                f"The run was set for {meta['max_epochs']} epochs and now has {self.max_epochs}: "
+                "every "
+                f"schedule goes on from epoch {self.epoch + 1} of its {self.max_epochs}-epoch "
+                "course"
             )
 
 

@@ -26,7 +26,10 @@ class FlooredStepLR(StepLR):
 
 @PARAM_SCHEDULERS.register_module()
 class TrainingPlateauLR(ReduceOnPlateauLR):
-    """Lowers the rate when an epoch's mean training loss stops improving. It needs no validation."""
+    """Lowers the rate when an epoch's mean training loss stops improving.
+
+    It needs no validation.
+    """
 
     need_val_args = False
 
@@ -42,7 +45,8 @@ class TrainingPlateauLR(ReduceOnPlateauLR):
 
 @HOOKS.register_module()
 class NormMomentumHook(Hook):
-    """Halves every batch norm's momentum each `step_size` iterations, from `start` down to `floor`."""
+    """Halves every batch norm's momentum each `step_size` iterations, from `start` down to
+    `floor`."""
 
     def __init__(self, step_size: int, start: float = 0.5, floor: float = 0.01) -> None:
         self.step_size, self.start, self.floor = step_size, start, floor

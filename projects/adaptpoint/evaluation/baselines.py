@@ -55,7 +55,8 @@ def read_baseline(path: PathLike, suite: Suite, protocol: str) -> dict[str, Any]
     require(results["corruptions"], f"{path}: has clean scores only, so it cannot be a baseline")
     require(
         results["suite_identity"] == suite.identity,
-        f"{path}: was scored on another suite ({results['suite_identity']}), not on {suite.identity}",
+        f"{path}: was scored on another suite ({results['suite_identity']}), "
+        f"not on {suite.identity}",
     )
     require(
         protocol in by_protocol(results),

@@ -72,7 +72,8 @@ class Table(NamedTuple):
 
     def html(self) -> str:
         def row(tag: str, cells: list[str]) -> str:
-            return f"<tr>{''.join(f'<{tag}>{html.escape(printable(cell))}</{tag}>' for cell in cells)}</tr>"
+            tagged = (f"<{tag}>{html.escape(printable(cell))}</{tag}>" for cell in cells)
+            return f"<tr>{''.join(tagged)}</tr>"
 
         body = row("th", self.header) + "".join(row("td", cells) for cells in self.rows)
         return f"<table><caption>{html.escape(printable(self.title))}</caption>{body}</table>"

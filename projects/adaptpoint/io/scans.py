@@ -68,7 +68,8 @@ def _read_scanobjectnn(path: Path) -> Array:
     values = np.fromfile(path, "<f4")
     require(
         len(values) and values[0] * np.float64(_RAW_COLUMNS) == len(values) - 1,
-        f"{path}: is truncated, or is not ScanObjectNN's .bin (a count, then {_RAW_COLUMNS} floats to a point)",
+        f"{path}: is truncated, or is not ScanObjectNN's .bin (a count, "
+        f"then {_RAW_COLUMNS} floats to a point)",
     )
     return values[1:].reshape(-1, _RAW_COLUMNS)[:, :3]
 

@@ -17,6 +17,8 @@ _SEPARATORS = ";|\t,"  # in the order of precedence; without any, spaces separat
 _LONGEST_PREAMBLE = 200
 _AXIS_NAMES = {"easting": "x", "east": "x", "northing": "y", "north": "y"}
 _AXIS_NAMES |= dict.fromkeys(("elevation", "elev", "height", "altitude"), "z")
+# A spreadsheet's #DIV/0! or #N/A is a faulty cell, not a comment.
+_BLANK_OR_COMMENT = re.compile(r"""[\s,;|"]*(?:$|//|#(?!N/A|[A-Z/0]+[!?]))""")
 _UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]")
 _AXIS = re.compile(
     r"(?:(?:pos|position|points?|coord)[ ._:]?)?([xyz])(?:[ _-]?(?:m|mm|cm|ft|pos|coord\w*))?"
@@ -40,7 +42,8 @@ class TextTable:
         if self.separator != "," and re.search(r"\d,\d", text := "\n".join(body)):
             require(
                 not re.search(r"\d\.\d", text),
-                f"{path}: has both '.' and ',' inside numbers; write decimals with '.', and no thousands marks",
+                f"{path}: has both '.' and ',' inside numbers; write decimals with '.', "
+                "and no thousands marks",
             )
             body = text.replace(",", ".").split("\n")
         try:
@@ -57,7 +60,8 @@ class TextTable:
         if len(broken := np.flatnonzero(~np.isfinite(xyz).all(1))):
             number, line = next(islice(self._rows(), broken[0], None))
             raise InputError(
-                f"{self.path}: line {number} has a coordinate that is missing, NaN, infinite or not a number: "
+                f"{self.path}: line {number} has a coordinate that is missing, NaN, "
+                "infinite or not a number: "
                 f"{line.strip()[:60]!r}"
             )
         return xyz
@@ -65,7 +69,8 @@ class TextTable:
     def _named_columns(self) -> list[int]:
         require(
             all(self.names.count(axis) == 1 for axis in "xyz"),
-            f"{self.path}: its header names some of the columns x, y and z, but not each of them once",
+            f"{self.path}: its header names some of the columns x, y and z, "
+            "but not each of them once",
         )
         numbers = [self.names.index(axis) for axis in "xyz"]
         named, found = len(self.names), len(_filled(_cells(self.lines[self.start], self.separator)))
@@ -80,7 +85,8 @@ class TextTable:
         first = self.values[:, 0]
         require(
             self.values.shape[1] == 3 or len(first) < 4 or (np.diff(first) != 1).any(),
-            f"{self.path}: its first column counts the rows; add a header line that names x, y and z",
+            f"{self.path}: its first column counts the rows; add a header line that names x, "
+            "y and z",
         )
         return [0, 1, 2]
 
@@ -142,7 +148,8 @@ class TextTable:
             found, wanted = len(table[-1]), len(table[0])
             require(
                 found == wanted,
-                f"{self.path}: line {number} has {found} values, but line {self.start + 1} has {wanted}",
+                f"{self.path}: line {number} has {found} values, "
+                f"but line {self.start + 1} has {wanted}",
             )
         return np.array(table, float)
 
@@ -153,7 +160,7 @@ def read_xyz(path: PathLike, rows: int | None = None) -> Array:
 
 
 def _has_content(line: str) -> bool:
-    return line.lstrip(' \t,;|"')[:1] not in ("", "#", "/")
+    return not _BLANK_OR_COMMENT.match(line)
 
 
 def _separator(line: str) -> str | None:

@@ -13,8 +13,8 @@ class CloudPreprocessor(BaseDataPreprocessor):
     """Moves a batch to the model's device and transforms it there.
 
     Training runs `train_transforms`, then a learned augmenter if the model has one, then
-    `augmentations` and `resampling`. Testing runs `defenses` and `test_transforms`, and then keeps only the first
-    `crop` points if the batch has that key.
+    `augmentations` and `resampling`. Testing runs `defenses` and `test_transforms`, and then keeps
+    only the first `crop` points if the batch has that key.
     """
 
     def __init__(

@@ -11,8 +11,8 @@ class CloudTransform(BaseTransform):
     """A step written once, for a batch on any device.
 
     It can be called on a batch, on one sample of a dataset pipeline, or on a bare (B, N, 3 + C) or
-    (N, 3 + C) cloud, as tensors, NumPy arrays or mmdet3d points, and answers in the same form. The input is left
-    as it was. Randomness comes from torch's global generator.
+    (N, 3 + C) cloud, as tensors, NumPy arrays or mmdet3d points, and answers in the same form. The
+    input is left as it was. Randomness comes from torch's global generator.
     """
 
     @abstractmethod

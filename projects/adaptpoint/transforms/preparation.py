@@ -50,7 +50,8 @@ class FarthestPointResample(CloudTransform):
 
 @TRANSFORMS.register_module()
 class EvenSample(CloudTransform):
-    """Gives the network `count` evenly spread points, without outliers, smoothed over `smoothing`."""
+    """Gives the network `count` evenly spread points, without outliers, smoothed over
+    `smoothing`."""
 
     def __init__(self, count: int = 512, outlier_ratio: float = 2.5, smoothing: float = 0) -> None:
         require(

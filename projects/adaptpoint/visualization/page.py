@@ -12,18 +12,21 @@ from ..evaluation.tables import printable
 from ..geometry.corruptions import SEVERITIES
 
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; margin: 2rem auto; max-width: 75rem; padding: 0 1rem }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430;
+  margin: 2rem auto; max-width: 75rem; padding: 0 1rem }
 h2 { font-size: 1.1rem; margin-top: 2.5rem }
 .wide { overflow-x: auto; margin: 1.2rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 caption { text-align: left; color: #566; padding-bottom: .4rem }
-th, td { padding: .25rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #dde3ea }
+th, td { padding: .25rem .6rem; text-align: right; white-space: nowrap;
+  border-bottom: 1px solid #dde3ea }
 th:first-child, td:first-child { text-align: left }
 svg { max-width: 100%; height: auto }
 summary { cursor: pointer; padding: .2rem 0 }
 .legend span { display: inline-block; margin-right: 1.2rem }
 .confusion td { text-align: center; padding: .15rem .4rem; border: 1px solid #eef1f5 }
-.confusion thead th { writing-mode: vertical-rl; text-align: right; padding: .4rem .1rem; font-weight: 400 }
+.confusion thead th { writing-mode: vertical-rl; text-align: right;
+  padding: .4rem .1rem; font-weight: 400 }
 .confusion tbody th { font-weight: 400 }
 """
 _MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆"}
@@ -106,7 +109,8 @@ def report_page(sections: list[Section]) -> str:
         body.append(f"<h2>{_text(section.title)}</h2>")
         if section.suite == "generated":
             body.append(
-                "<p>This suite was generated, so its scores cannot be compared with published ones.</p>"
+                "<p>This suite was generated, so its scores cannot be compared with published "
+                "ones.</p>"
             )
         body += [f'<div class="wide">{table.html()}</div>' for table in section.tables()]
         if corrupted := [row for row in section.rows if row.runs[0]["corruptions"]]:

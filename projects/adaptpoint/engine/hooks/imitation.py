@@ -16,7 +16,8 @@ def _model(runner: Any) -> Any:
 
 @HOOKS.register_module()
 class BetaRampHook(Hook):
-    """Raises the feedback loss's β linearly, from `start` at the first step to `end` at the last."""
+    """Raises the feedback loss's β linearly, from `start` at the first step to `end` at the
+    last."""
 
     def __init__(self, start: float = 2, end: float = 3) -> None:
         self.start, self.end = start, end

@@ -18,7 +18,8 @@ def _spconv() -> Any:
 
 
 class SparseLayer(nn.Module):
-    """A convolution with its norm: 3 × 3 × 3 on the same voxels, or without a `grid` 2 × 2 × 2 down."""
+    """A convolution with its norm: 3 × 3 × 3 on the same voxels, or without a `grid` 2 × 2 × 2
+    down."""
 
     def __init__(self, in_channels: int, out_channels: int, grid: str | None = None) -> None:
         super().__init__()
@@ -102,7 +103,8 @@ class SparseResNet(Backbone):
         side = (int(cells.max()) // stride + 1) * stride
         require(
             len(cells) * side**3 < 2**31,
-            f"the clouds span {side} voxels of {self.voxel_size}, too many; normalise them or enlarge voxel_size",
+            f"the clouds span {side} voxels of {self.voxel_size}, too many; "
+            "normalise them or enlarge voxel_size",
         )
         places = cells.new_tensor([side**3, side**2, side, 1])
         keys = torch.arange(len(cells), device=cells.device)[:, None] * places[0] + (

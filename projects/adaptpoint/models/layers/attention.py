@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ... import ops
 from .dense import NO_ACTIVATION, Dense, Linear
 
-_PAIRS_AT_ONCE = 2**21  # on a CPU, N × N matrices are taken a few at a time, to stay in cache
+_PAIRS_AT_ONCE = 2**20  # on a CPU, N × N matrices are taken a few at a time, to stay in cache
 
 
 def _few_clouds(features: Tensor) -> int:
@@ -31,10 +31,10 @@ class OffsetAttention(nn.Module):
     def _attend(queries: Tensor, values: Tensor) -> Tensor:
         """Each point shares itself out by a softmax, and each averages what it is given."""
         scores = ops.full_precision(ops.matmul(queries, queries.mT))
-        # Shares this small change nothing, and as denormal numbers they would be slow.
-        shares = scores.clamp_min(scores.detach().amax(2, keepdim=True) - 60).softmax(2)
-        given = ops.matmul(values.mT, shares) / (1e-9 + shares.sum(1, keepdim=True))
-        return given.mT
+        # The scores are symmetric, so a softmax down the columns saves transposing the shares.
+        # Shares under e⁻⁶⁰ change nothing, and as denormal numbers they would be slow.
+        shares = scores.clamp_min(scores.detach().amax(1, keepdim=True) - 60).softmax(1)
+        return ops.matmul(shares, values) / (1e-9 + shares.sum(2, keepdim=True))
 
 
 class CrossAttention(nn.Module):

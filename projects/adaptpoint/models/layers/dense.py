@@ -15,7 +15,7 @@ RELU, LEAKY, NO_ACTIVATION = 0.0, 0.2, 1.0  # slopes below zero
 
 
 class Dense(nn.Module):
-    """Linear map, batch norm and activation on the last axis. `slope` is the activation's below 0."""
+    """Linear map, batch norm and activation on the last axis. `slope` is its gain below 0."""
 
     def __init__(
         self, in_channels: int, out_channels: int, slope: float = RELU, bias: bool = False

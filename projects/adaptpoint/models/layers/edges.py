@@ -40,7 +40,8 @@ def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index:
 
 
 def _listed_edges(index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The (B, E) source and center of each edge, and the (B, M, k) neighbourhoods as rows of that list.
+    """The (B, E) source and center of each edge, and the (B, M, k) neighbourhoods as rows of
+    that list.
 
     On a CPU a ball's padding is listed only once. Elsewhere, counting it would stall the device.
     """

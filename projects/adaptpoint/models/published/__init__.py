@@ -14,7 +14,10 @@ _SHOWN = 5
 
 
 def load_published(model: Any, weights: Mapping[str, Tensor], origin: str) -> Layout:
-    """Load into a task model by whichever layout fits, and return that. Nothing may be left over."""
+    """Load into a task model by whichever layout fits, and return that.
+
+    Nothing may be left over.
+    """
     family = type(model.backbone).__name__
     require(family in LAYOUTS, f"no published checkpoint layout is known for {family}")
     own = model.state_dict()

@@ -32,4 +32,6 @@ def argsort(keys: Tensor) -> Tensor:
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     if left.shape[1] * right.shape[1:].numel() < 4 * _CONVOLVE_FROM:
         return left @ right
-    return torch.stack([linear(a, b.T, None) for a, b in zip(left, right, strict=True)])
+    if len(left) == 1:
+        return linear(left, right[0].T, None)
+    return torch.cat([matmul(a, b) for a, b in zip(left.split(1), right.split(1), strict=True)])

@@ -1,4 +1,5 @@
-"""The Triton back end, for float32. Its functions trust the front to have checked their arguments."""
+"""The Triton back end, for float32. Its functions trust the front to have checked their
+arguments."""
 
 from functools import partial
 
