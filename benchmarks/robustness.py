@@ -16,7 +16,16 @@ from adaptpoint.cli.arguments import add_options
 BASELINE = "plain_dgcnn"
 ROWS = [
     f"{m}_pointnext"
-    for m in ("plain", "pointwolf", "rsmix", "wolfmix", "adaptpoint", "frozen", "robust")
+    for m in (
+        "plain",
+        "pointwolf",
+        "rsmix",
+        "wolfmix",
+        "adaptpoint",
+        "frozen",
+        "percloud",
+        "robust",
+    )
 ]
 
 

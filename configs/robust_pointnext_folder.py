@@ -1,3 +1,9 @@
-_base_ = "plain_pointnext_folder.py"
+_base_ = ["plain_pointnext_folder.py", "_base_/methods/robust.py"]
 
-data_preprocessor = dict(test_transforms=[dict(type="EvenSample", count=256, smoothing=0.05)])
+even_sample = _base_.pop("even_sample")
+data_preprocessor = dict(
+    augmentations=[dict(type="PointWOLF"), dict(type="RSMix")],
+    resampling=[even_sample],
+    test_transforms=[even_sample],
+)
+del even_sample

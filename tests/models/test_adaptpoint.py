@@ -128,8 +128,9 @@ def test_feedback_loss_is_equation_10_and_never_overflows():
     assert 0 < wild.grad < torch.inf
 
 
-def test_feedback_alone_reaches_both_controllers(batch):
-    model, _ = built({"model.adversarial": False})
+@pytest.mark.parametrize("per_cloud", [False, True])
+def test_feedback_alone_reaches_both_controllers(batch, per_cloud):
+    model, _ = built({"model.adversarial": False, "model.per_cloud_feedback": per_cloud})
     model.imitator_loss(batch, model.imitate(batch))[0].backward()
     for part in (
         model.imitator.deformation_controller,
@@ -188,7 +189,7 @@ def test_rsmix_mixes_the_imitated_clouds(batch):
         {"data_preprocessor.augmentations": [dict(type="RSMix", probability=1, max_points=8)]}
     )
     seen = []
-    model.task.head.losses = lambda logits, batch: seen.append(batch) or logits.sum(1)
+    model.task.head.losses = lambda logits, batch, _: seen.append(batch) or logits.sum(1)
     model.train_step(batch, optimizers)
     assert (seen[-1]["points"] == 0).all(2).float().mean() > 0.3
     assert seen[-1]["mix_weights"][:, 1].min() > 0

@@ -1,6 +1,6 @@
 """What `adaptpoint show` draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,11 @@ class _Scene:
         )
         return model
 
+    def imitate(self, clouds: Iterable[Tensor]) -> list[Any]:
+        """On batch statistics, as in training, which is the only place an imitator runs."""
+        imitator = self.model("imitator").imitator.train()
+        return [imitator(xyz) for xyz in clouds]
+
     def titled(self, xyz: Tensor, colors: Any = None) -> list[Panel]:
         return [
             Panel(xyz[n], BLUE if colors is None else colors[n], name)
@@ -94,7 +99,7 @@ def _corruptions(scene: _Scene) -> Figure:
 
 
 def _imitator(scene: _Scene) -> Figure:
-    return draw_imitation(scene.model("imitator").imitator(scene.xyz), scene.names)
+    return draw_imitation(scene.imitate([scene.xyz])[0], scene.names)
 
 
 def _rsmix(scene: _Scene) -> Figure:
@@ -159,8 +164,7 @@ def _spread(scene: _Scene) -> Figure:
     }
     clouds["RSMix"] = RSMix(probability=1)(xyz).points
     if scene.checkpoint:
-        imitator = scene.model("imitator").imitator
-        clouds["AdaptPoint"] = torch.cat([imitator(few).xyz for few in xyz.split(16)])
+        clouds["AdaptPoint"] = torch.cat([own.xyz for own in scene.imitate(xyz.split(16))])
     return draw_densities(clouds)
 
 

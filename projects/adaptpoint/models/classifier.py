@@ -46,9 +46,9 @@ class Classifier(TaskModel):
     def logits(self, batch: Batch) -> Tensor:
         return self.head(self.backbone(batch["points"]).pooled)
 
-    def losses(self, batch: Batch) -> Tensor:
+    def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
         encoding = self.backbone(batch["points"])
-        return self.head.losses(self.head(encoding.pooled), batch) + encoding.penalty
+        return self.head.losses(self.head(encoding.pooled), batch, smoothed) + encoding.penalty
 
     def check_dataset(self, metainfo: dict[str, Any]) -> None:
         found, wanted = self.head.num_classes, len(metainfo["classes"])

@@ -30,10 +30,10 @@ class PartSegmenter(TaskModel):
     def logits(self, batch: Batch) -> Tensor:
         return self.head(self.backbone(batch["points"]), xyz_of(batch), batch["label"])
 
-    def losses(self, batch: Batch) -> Tensor:
+    def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
         encoding = self.backbone(batch["points"])
         logits = self.head(encoding, xyz_of(batch), batch["label"])
-        return self.head.losses(logits, batch) + encoding.penalty
+        return self.head.losses(logits, batch, smoothed) + encoding.penalty
 
     def predict(self, batch: Batch) -> list[dict[str, Tensor]]:
         """With the true parts, if known, since preprocessing may have selected points."""

@@ -23,8 +23,8 @@ class TaskModel(BaseModel):
     def logits(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def losses(self, batch: Batch) -> Tensor:
-        """The (B,) training loss of each cloud."""
+    def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
+        """The (B,) training loss of each cloud, with or without its label smoothing."""
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> Tensor:

@@ -50,10 +50,16 @@ class FarthestPointResample(CloudTransform):
 
 @TRANSFORMS.register_module()
 class EvenSample(CloudTransform):
-    """Gives the network `count` evenly spread points, without outliers, smoothed over
-    `smoothing`."""
+    """Gives the network the same kind of cloud whatever it is given: `count` evenly spread points.
 
-    def __init__(self, count: int = 512, outlier_ratio: float = 2.5, smoothing: float = 0) -> None:
+    Outliers, which are over `outlier_ratio` times as isolated as the median point, are never
+    picked. Each pick then moves to the mean of the points around it, under a Gaussian `smoothing`
+    wide. Use it in training and in testing alike, on clouds about the size of the unit ball.
+    """
+
+    def __init__(
+        self, count: int = 256, outlier_ratio: float = 2.5, smoothing: float = 0.05
+    ) -> None:
         require(
             count > 0 and outlier_ratio >= 1, "EvenSample needs count > 0 and outlier_ratio >= 1"
         )

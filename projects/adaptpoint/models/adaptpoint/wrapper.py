@@ -23,6 +23,9 @@ class AdaptPoint(LearnedAugmentation):
     The imitator's loss is the adversarial loss plus `feedback_weight` (λ) times the feedback loss
     (Eq. 9). `feedback_weight=0` and `adversarial=False` each switch one off; without both, the
     imitator stays as it was initialised.
+
+    Label smoothing keeps the clean loss so high that β times it is out of reach. With
+    `per_cloud_feedback`, which is not the paper's method, each cloud has its own unsmoothed target.
     """
 
     beta: Tensor
@@ -34,6 +37,7 @@ class AdaptPoint(LearnedAugmentation):
         discriminator: ModelConfig | None = None,
         feedback_weight: float = 1,
         adversarial: bool = True,
+        per_cloud_feedback: bool = False,
         beta: float = 2,
         data_preprocessor: ModelConfig | None = None,
     ) -> None:
@@ -45,7 +49,7 @@ class AdaptPoint(LearnedAugmentation):
             if adversarial
             else None
         )
-        self.feedback_weight = feedback_weight
+        self.feedback_weight, self.per_cloud_feedback = feedback_weight, per_cloud_feedback
         self.register_buffer("beta", torch.tensor(float(beta)))
         self.last_imitation: Imitation | None = None  # for hooks
 
@@ -79,15 +83,20 @@ class AdaptPoint(LearnedAugmentation):
         loss, log = torch.zeros_like(self.beta), {}
         if self.feedback_weight:
             with frozen(self.task, evaluating=True):
-                clean_loss, imitated_loss = self.task.loss(clean), self.task.loss(imitated)
-            log["loss_feedback"] = feedback_loss(imitated_loss, clean_loss, self.beta)
-            log["loss_ratio"] = imitated_loss / clean_loss.clamp_min(1e-8)
+                clean_loss, imitated_loss = self._difficulty(clean), self._difficulty(imitated)
+            log["loss_feedback"] = feedback_loss(imitated_loss, clean_loss, self.beta).mean()
+            log["loss_ratio"] = imitated_loss.mean() / clean_loss.mean().clamp_min(1e-8)
             loss = loss + self.feedback_weight * log["loss_feedback"]
         if self.discriminator is not None:
             with frozen(self.discriminator):
                 log["loss_adversarial"] = adversarial_loss(self.discriminator(xyz_of(imitated)))
             loss = loss + log["loss_adversarial"]
         return loss, {name: value.detach() for name, value in log.items()}
+
+    def _difficulty(self, batch: Batch) -> Tensor:
+        if self.per_cloud_feedback:
+            return self.task.losses(batch, smoothed=False)
+        return self.task.loss(batch)
 
     def update_discriminator(self, clean: Batch, imitated: Batch, optimizer: OptimWrapper) -> Log:
         assert self.discriminator is not None

@@ -56,6 +56,6 @@ class ClassificationHead(nn.Module):
                 pooled = dropout(layer(pooled))
         return full_precision(self.output(pooled))
 
-    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+    def losses(self, logits: Tensor, batch: Batch, smoothed: bool = True) -> Tensor:
         labels, weights = label_mixture(batch)
-        return (smoothed_cross_entropy(logits, labels, self.smoothing) * weights).sum(1)
+        return (smoothed_cross_entropy(logits, labels, self.smoothing * smoothed) * weights).sum(1)

@@ -40,10 +40,12 @@ class PartHead(nn.Module):
             [encoding.pooled, self.category(one_hot.to(self.category.linear.weight))], -1
         )
 
-    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+    def losses(self, logits: Tensor, batch: Batch, smoothed: bool = True) -> Tensor:
         """Each cloud's mean over its labelled points."""
         labeled = batch["part"] >= 0
-        each = smoothed_cross_entropy(logits, batch["part"].clamp_min(0)[..., None], self.smoothing)
+        each = smoothed_cross_entropy(
+            logits, batch["part"].clamp_min(0)[..., None], self.smoothing * smoothed
+        )
         return (each[..., 0] * labeled).sum(1) / labeled.sum(1).clamp_min(1)
 
 

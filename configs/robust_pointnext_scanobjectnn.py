@@ -1,0 +1,9 @@
+_base_ = ["plain_pointnext_scanobjectnn.py", "_base_/methods/robust.py"]
+
+even_sample = _base_.pop("even_sample")
+data_preprocessor = dict(
+    augmentations=[dict(type="PointWOLF"), dict(type="RSMix")],
+    resampling=[even_sample],
+    test_transforms=[*_base_.data_preprocessor.test_transforms, even_sample],
+)
+del even_sample
