@@ -5,7 +5,7 @@ python -m benchmarks.speed [--device cuda] [SECTION ...]
 
 import argparse
 
-from adaptpoint.engine.allocator import keep_freed_pages
+from adaptpoint.engine.devices import keep_freed_pages
 
 from . import commands, operations, training
 

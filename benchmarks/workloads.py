@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from adaptpoint.apis import load_config, score
-from adaptpoint.engine.allocator import keep_freed_pages
+from adaptpoint.engine.devices import keep_freed_pages
 from adaptpoint.registry import MODELS
 from adaptpoint.transforms import AppendHeight
 

@@ -1,6 +1,5 @@
 """Attacking a test set batch by batch, into a file that an interrupted run picks up again."""
 
-import hashlib
 import json
 import zlib
 from collections.abc import Callable
@@ -11,11 +10,9 @@ import torch
 from torch import Tensor
 
 from ..datasets.base import CloudDataset, Clouds, concatenate, select
-from ..engine.loading import load_model
 from ..errors import require
 from ..geometry.draws import derived_seed, fixed_permutation
 from ..geometry.frames import unit_ball_frame
-from ..io.files import PathLike
 from ..io.hdf5 import read_attributes, read_clouds, write_clouds
 from .attacks import Attack
 
@@ -27,22 +24,6 @@ class Defender(NamedTuple):
     name: str
     model: Any
     digest: str  # of its weights
-
-    @classmethod
-    def load(cls, path: PathLike, dataset: CloudDataset, device: str) -> "Defender":
-        model, meta = load_model(path)
-        require(
-            not hasattr(model.head, "num_parts"),
-            f"{path}: holds a segmenter; attacks need a classifier",
-        )
-        require(
-            meta["dataset_meta"]["classes"] == list(dataset.classes),
-            f"{path}: was trained on other classes than those of {dataset.name}",
-        )
-        digest = hashlib.sha256(
-            b"".join(values.numpy().tobytes() for values in model.state_dict().values())
-        )
-        return cls(meta["config_name"] or Path(path).stem, model.to(device), digest.hexdigest()[:8])
 
 
 class Campaign:

@@ -1,6 +1,7 @@
 """The attack-by-defence table."""
 
 import dataclasses
+import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.device import get_device
 from torch import Tensor
 
 from ..adversarial import ATTACKS
 from ..adversarial.campaign import FORMAT_VERSION, Campaign, Defender, read_mark
-from ..engine.allocator import keep_freed_pages
+from ..datasets import CloudDataset
+from ..engine.devices import default_device, keep_freed_pages
+from ..engine.loading import load_model
 from ..errors import blaming, require
 from ..evaluation import write_results
 from ..evaluation.metrics import stacked_logits
@@ -53,7 +55,7 @@ def attack(
     with blaming(cfg):
         dataset = DATASETS.build(cfg.test_dataloader.dataset)
     campaign = Campaign(dataset, samples, seed, batch_size)
-    defenders = [Defender.load(path, dataset, get_device()) for path in checkpoints]
+    defenders = [_load_defender(path, dataset) for path in checkpoints]
 
     def clouds_against(source: Defender) -> Path:
         folder = Path(cfg.work_dir, f"attacked_{source.digest}")
@@ -73,7 +75,7 @@ def attack(
         pairs = [(defender, clouds_against(defender)) for defender in defenders]
         pairs += [(defender, pairs[0][1]) for defender in defenders[1:]]
     elif Path(transfer_from).is_file():
-        folder = clouds_against(Defender.load(transfer_from, dataset, get_device()))
+        folder = clouds_against(_load_defender(transfer_from, dataset))
         pairs = [(defender, folder) for defender in defenders]
     else:
         pairs = [(defender, existing_folder(transfer_from)) for defender in defenders]
@@ -90,6 +92,24 @@ def attack(
     }
     write_results(results, Path(cfg.work_dir, "attacks.json"))
     return results
+
+
+def _load_defender(path: PathLike, dataset: CloudDataset) -> Defender:
+    model, meta = load_model(path)
+    require(
+        not hasattr(model.head, "num_parts"),
+        f"{path}: holds a segmenter; attacks need a classifier",
+    )
+    require(
+        meta["dataset_meta"]["classes"] == list(dataset.classes),
+        f"{path}: was trained on other classes than those of {dataset.name}",
+    )
+    digest = hashlib.sha256(
+        b"".join(values.numpy().tobytes() for values in model.state_dict().values())
+    )
+    return Defender(
+        meta["config_name"] or Path(path).stem, model.to(default_device()), digest.hexdigest()[:8]
+    )
 
 
 def _rows(

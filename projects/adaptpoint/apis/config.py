@@ -33,6 +33,7 @@ def load_config(
     *,
     data_root: PathLike | None = None,
     corrupted_root: PathLike | None = None,
+    up_axis: str | None = None,
     work_dir: PathLike | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -57,7 +58,9 @@ def load_config(
         cfg.merge_from_dict(dict(options or {}))
         cfg.work_dir = str(work_dir or cfg.get("work_dir") or Path("work_dirs", Path(path).stem))
         if data_root is not None:
-            _set_data_root(cfg, str(data_root))
+            _set_on_datasets(cfg, "data_root", str(data_root))
+        if up_axis is not None:
+            _set_on_datasets(cfg, "up_axis", up_axis)
         if corrupted_root is not None:
             cfg.test_cfg.corrupted_root = str(corrupted_root)
         if seed is not None:
@@ -82,15 +85,12 @@ def load_config(
     return cfg
 
 
-def _set_data_root(cfg: Config, root: str) -> None:
+def _set_on_datasets(cfg: Config, key: str, value: str) -> None:
     datasets = [cfg[loader]["dataset"] for loader in _LOADERS if cfg.get(loader)]
-    require(
-        any("data_root" in dataset for dataset in datasets),
-        f"{cfg.filename}: its dataset reads no files, so it takes no data root",
-    )
+    datasets = [dataset for dataset in datasets if key in dataset]
+    require(datasets, f"{cfg.filename}: its dataset takes no {key.replace('_', ' ')}")
     for dataset in datasets:
-        if "data_root" in dataset:
-            dataset["data_root"] = root
+        dataset[key] = value
 
 
 def rescale_schedules(cfg: Config, epochs: int) -> None:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from mmengine.device import get_device
 from mmengine.infer import BaseInferencer
 from torch import Tensor
 
 from .. import ops
+from ..engine.devices import default_device
 from ..engine.loading import load_model
 from ..errors import InputError, require
 from ..evaluation.metrics import stacked_logits
@@ -39,7 +39,7 @@ class PointCloudInferencer(BaseInferencer):
         self, weights: PathLike, device: str | None = None, show_progress: bool = True
     ) -> None:
         model, meta = load_model(weights)
-        self.model, self.show_progress = model.to(device or get_device()), show_progress
+        self.model, self.show_progress = model.to(device or default_device()), show_progress
         self.metainfo, self.num_points = meta["dataset_meta"], meta["num_points"]
         self.segments = hasattr(model.head, "num_parts")
 

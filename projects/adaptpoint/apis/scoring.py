@@ -15,8 +15,8 @@ from ..evaluation import PartIoU, Scoring
 from ..evaluation.results import Results
 from ..io.files import PathLike
 from ..models import CloudPreprocessor
+from ..pipelines import Steps
 from ..registry import DATASETS, METRICS
-from ..transforms import Steps
 
 
 def score(
@@ -41,8 +41,9 @@ def score(
     cfg = Config.fromfile(folder / f"{dataset}.py")
     root = {} if data_root is None else {"data_root": data_root}
     test_set = DATASETS.build({**cfg.test_dataloader.dataset, **root, "lazy_init": True})
-    scoring = Scoring(open_suite(test_set, corrupted_root), **options)
     metric = METRICS.build(cfg.test_evaluator)
+    convention = getattr(metric, "convention", None)
+    scoring = Scoring(open_suite(test_set, corrupted_root), convention=convention, **options)
     metric.dataset_meta = test_set.metainfo
     device = next(model.parameters(), torch.empty(0)).device
     preprocessor = CloudPreprocessor(test_transforms=transforms).to(device)

@@ -36,7 +36,12 @@ def add_config(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data-root", metavar="D", help="the folder that holds the dataset's files"
     )
+    add_up_axis(parser, "of a folder's scans; default: z")
     add_options(parser)
+
+
+def add_up_axis(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--up-axis", choices=("x", "y", "z"), type=str.lower, help=meaning)
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -54,7 +59,11 @@ def config_from(args: Namespace, options: dict[str, Any] | None = None, **overri
 
     given = {key: value for key, value in (options or {}).items() if value}
     return load_config(
-        args.config, data_root=args.data_root, options=(args.cfg_options or {}) | given, **overrides
+        args.config,
+        data_root=args.data_root,
+        up_axis=args.up_axis,
+        options=(args.cfg_options or {}) | given,
+        **overrides,
     )
 
 

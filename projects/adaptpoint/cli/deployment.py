@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from .arguments import add_command, add_imports
+from .arguments import add_command, add_imports, add_up_axis
 
 
 def add_commands(commands: Any) -> None:
@@ -32,12 +32,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _add_shared(parser: Any) -> None:
-    parser.add_argument(
-        "--up-axis",
-        choices="xyz",
-        type=str.lower,
-        help="the scans' own; default: the training data's",
-    )
+    add_up_axis(parser, "of the scans; default: that of the training data")
     add_imports(parser)
 
 

@@ -14,8 +14,8 @@ from ..batch import Batch
 from ..errors import require
 from ..io.files import PathLike
 from ..io.hdf5 import read_clouds
+from ..pipelines import Steps, compose
 from ..registry import FUNCTIONS
-from ..transforms import Steps, compose
 
 Clouds = dict[str, Tensor]  # a whole split, with the keys of a batch
 WHERE_TO_GET = ". Name the dataset's folder with --data-root; docs/datasets.md says where to get it"

@@ -57,8 +57,14 @@ class RobustnessLoop(TestLoop):
         **options: Any,
     ) -> None:
         dataset = DATASETS.build({**dataloader["dataset"], "lazy_init": True})
+        evaluator = runner.build_evaluator(evaluator)
+        convention = getattr(evaluator.metrics[0], "convention", None)
         suite = open_suite(dataset, corrupted_root, suite_seed)
-        self.scoring, self.loader_cfg, self.dataset = Scoring(suite, **options), dataloader, dataset
+        self.scoring, self.loader_cfg, self.dataset = (
+            Scoring(suite, convention=convention, **options),
+            dataloader,
+            dataset,
+        )
         super().__init__(
             runner, {**dataloader, "dataset": dataset.with_clouds(suite.clean)}, evaluator
         )

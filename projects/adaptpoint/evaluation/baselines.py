@@ -37,9 +37,18 @@ PUBLISHED = {
 }
 
 
+_SIZES = {"ModelNet-C": 2468, "ShapeNet-C": 2874, "ScanObjectNN-C": 2882}
+
+
 def published_baseline(suite: Suite) -> Baseline | None:
     """The published constants fit the official files only."""
-    return PUBLISHED.get(suite.dataset.benchmark or "") if suite.kind == "official" else None
+    benchmark = suite.dataset.benchmark
+    if benchmark is None or suite.kind != "official":
+        return None
+    baseline, found, official = PUBLISHED[benchmark], len(suite.clean["label"]), _SIZES[benchmark]
+    if found == official:
+        return baseline
+    return baseline._replace(name=f"{baseline.name} (on {official:,} clouds, not these {found:,})")
 
 
 def measured_baseline(results: dict[str, Any], protocol: str) -> Baseline | None:
@@ -49,7 +58,9 @@ def measured_baseline(results: dict[str, Any], protocol: str) -> Baseline | None
     return Baseline(results.get("config") or "baseline", protocol, Scores.of(scored))
 
 
-def read_baseline(path: PathLike, suite: Suite, protocol: str) -> dict[str, Any]:
+def read_baseline(
+    path: PathLike, suite: Suite, protocol: str, convention: str | None
+) -> dict[str, Any]:
     """A `results.json` that is fit to be the baseline."""
     results = read_results(path)
     require(results["corruptions"], f"{path}: has clean scores only, so it cannot be a baseline")
@@ -62,4 +73,6 @@ def read_baseline(path: PathLike, suite: Suite, protocol: str) -> dict[str, Any]
         protocol in by_protocol(results),
         f"{path}: was scored under protocol {results['protocol']}, not {protocol}",
     )
+    theirs = results.get("clean_details", {}).get("convention")
+    require(theirs == convention, f"{path}: was scored by another metric or mIoU convention")
     return results

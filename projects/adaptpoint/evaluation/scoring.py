@@ -28,6 +28,7 @@ class Scoring:
     first `num_points` and so cuts added points off. `baseline` names a `results.json`; without one
     the published DGCNN serves on official suites. Where that was measured under "crop", both
     protocols are scored. `perturbations` adds the RSMix paper's robustness test.
+    `convention` is the metric's, if it has one, which a baseline must share.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Scoring:
         baseline: PathLike | None = None,
         rounding: str = "none",
         perturbations: bool = False,
+        convention: str | None = None,
     ) -> None:
         require(protocol in PROTOCOLS, f"protocol must be 'full' or 'crop', not {protocol!r}")
         check_rounding(rounding)
@@ -49,7 +51,7 @@ class Scoring:
         protocols = [protocol, *(other for other in PROTOCOLS if both and other != protocol)]
         self.baselines = dict.fromkeys(protocols, published)
         if baseline is not None:
-            own = read_baseline(baseline, suite, protocol)
+            own = read_baseline(baseline, suite, protocol, convention)
             self.baselines = {name: measured_baseline(own, name) for name in protocols}
 
     def run(self, measure: Measure, report: Callable[[str], object]) -> Results:

@@ -4,8 +4,8 @@ from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
 from ..batch import POINT_LABELS, Batch
+from ..pipelines import Steps, compose
 from ..registry import MODELS
-from ..transforms import Steps, compose
 
 
 @MODELS.register_module()

@@ -1,7 +1,6 @@
 """Registered steps for dataset pipelines and for whole batches on the device."""
 
 from .base import CloudTransform
-from .compose import Steps, compose
 from .conventional import (
     ConvDA,
     RandDrop,

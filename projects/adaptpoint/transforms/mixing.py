@@ -14,8 +14,8 @@ from ..geometry import mixing
 from ..geometry.draws import Draws
 from ..geometry.frames import unit_ball_frame
 from ..ops import gather, match_points
+from ..pipelines import Steps, compose
 from ..registry import TRANSFORMS
-from .compose import Steps, compose
 from .forms import as_batch, is_bare, is_scene, is_single, like_input
 
 

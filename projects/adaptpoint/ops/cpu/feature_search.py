@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .lanes import NARROW, WIDE, load, multiply_add, store
-from .launch import Array, Kernel, round_up
+from .lanes import NARROW, WIDE, bits, load, lowest_bit, multiply_add, store
+from .launch import Array, Kernel, helper, round_up
 from .product import ROWS, panels, product
 from .ranking import VACANT, clear, insert, outranks
 
@@ -22,6 +22,36 @@ def feature_knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor
     _rank(columns.shape[:2].numel(), count, rows, rows.square().sum(2), columns, distances, index)
     distances = distances[:, :wanted] + queries.square().sum(2, keepdim=True)
     return distances.clamp_min_(0), index[:, :wanted].contiguous()
+
+
+@helper
+def _admit(
+    block: Array,
+    size: int,
+    column: int,
+    start: int,
+    keys: Array,
+    ids: Array,
+    queued: Array,
+    queued_ids: Array,
+) -> None:
+    """Few points interest any one query, so each lane queues its own and they are inserted
+    together."""
+    last, lengths = len(keys) - 1, np.zeros(NARROW, np.int32)
+    for row in range(size):
+        lanes = bits(outranks(load(block, (row, column), NARROW), start + row, keys, ids, last))
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            queued[lengths[lane], lane], queued_ids[lengths[lane], lane] = (
+                block[row, column + lane],
+                start + row,
+            )
+            lengths[lane] += 1
+    for turn in range(lengths.max()):
+        key, candidate = load(queued, (turn, 0), NARROW), load(queued_ids, (turn, 0), NARROW)
+        waiting = load(lengths, (0,), NARROW) > turn
+        insert(key, candidate, keys, ids, waiting & outranks(key, candidate, keys, ids, last))
 
 
 @Kernel
@@ -42,6 +72,10 @@ def _rank(
     )
     clear(all_keys, all_ids)
     block = np.empty((_POINTS_AT_ONCE, WIDE), points.dtype)
+    queued, queued_ids = (
+        np.empty((len(block), NARROW), block.dtype),
+        np.empty((len(block), NARROW), np.int32),
+    )
     for start in range(0, count, _POINTS_AT_ONCE):
         size, rows = min(_POINTS_AT_ONCE, count - start), points[b, start:]
         for first in range(0, size, ROWS):
@@ -49,10 +83,16 @@ def _rank(
             for row in range(first, first + ROWS):
                 store(block, (row, 0), multiply_add(dots[row - first], -2, norms[b, start + row]))
         for group in range(groups):
-            keys, ids = all_keys[group], all_ids[group]
-            for row in range(size):
-                key = load(block, (row, group * NARROW), NARROW)
-                insert(key, start + row, keys, ids, outranks(key, start + row, keys, ids, k - 1))
+            _admit(
+                block,
+                size,
+                group * NARROW,
+                start,
+                all_keys[group],
+                all_ids[group],
+                queued,
+                queued_ids,
+            )
     for query in range(WIDE):
         group, lane = divmod(query, NARROW)
         for rank in range(k):

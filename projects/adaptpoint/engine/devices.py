@@ -1,15 +1,23 @@
-"""Keeps glibc from handing a step's large tensors back to the system."""
+"""Choosing the device, and preparing the process for it."""
 
 import ctypes
 import os
 import platform
 
+from mmengine.device import get_device
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def keep_freed_pages() -> None:
-    """Otherwise every step faults the same pages in again, which can double its time on a CPU.
+def default_device() -> str:
+    """mmengine's choice, but for Apple's GPU, which has no float64 and none of our kernels."""
+    return "cpu" if get_device() == "mps" else get_device()
 
+
+def keep_freed_pages() -> None:
+    """Keep glibc from handing a step's large tensors back to the system.
+
+    Otherwise every step faults the same pages in again, which can double its time on a CPU.
     Setting `MALLOC_MMAP_MAX_` or `MALLOC_MMAP_THRESHOLD_` in the environment switches this off.
     """
     if platform.libc_ver()[0] != "glibc" or any(

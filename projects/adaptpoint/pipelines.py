@@ -1,10 +1,12 @@
+"""Chains of transforms, for datasets and for models."""
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from mmcv.transforms import Compose
 
-from ..batch import Batch
-from ..registry import TRANSFORMS
+from .batch import Batch
+from .registry import TRANSFORMS
 
 Steps = Sequence[dict[str, Any] | Callable[[Batch], Batch]]
 
