@@ -1,9 +1,10 @@
 _base_ = ["plain_pointnext_modelnet10.py", "_base_/methods/robust.py"]
 
-even_sample = _base_.pop("even_sample")
+front_end = _base_.pop("front_end")
 data_preprocessor = dict(
-    augmentations=[dict(type="PointWOLF"), dict(type="RSMix")],
-    resampling=[even_sample],
-    test_transforms=[even_sample],
+    train_transforms=[dict(type="ShufflePoints")],  # PointWOLF already stretches and shifts
+    augmentations=[dict(type="PointWOLF", max_scale=2), dict(type="RSMix")],
+    resampling=front_end,
+    test_transforms=front_end,
 )
-del even_sample
+del front_end

@@ -15,4 +15,10 @@ from .corrupt import Corrupt
 from .defenses import SOR, SRS
 from .mixing import PointCutMix, PointMixup, RSMix
 from .pointwolf import PointWOLF
-from .preparation import AppendHeight, EvenSample, FarthestPointResample, NormalizePoints
+from .preparation import (
+    AppendHeight,
+    EvenSample,
+    FarthestPointResample,
+    NormalizePoints,
+    ScalePoints,
+)

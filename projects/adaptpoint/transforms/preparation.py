@@ -21,6 +21,16 @@ class NormalizePoints(CloudTransform):
 
 
 @TRANSFORMS.register_module()
+class ScalePoints(CloudTransform):
+    def __init__(self, factor: float) -> None:
+        require(factor > 0, f"ScalePoints needs factor > 0, not {factor}")
+        self.factor = factor
+
+    def apply(self, batch: Batch) -> Batch:
+        return with_xyz(batch, xyz_of(batch) * self.factor)
+
+
+@TRANSFORMS.register_module()
 class AppendHeight(CloudTransform):
     """Add a channel: the height above the lowest point, in the cloud's present units."""
 
