@@ -142,4 +142,4 @@ def test_sampling_ignores_units_place_and_order_even_on_a_lattice(size):
 def test_a_large_scans_stray_points_do_not_fill_its_sample():
     xyz = torch.rand(1, 100_000, 3)
     xyz[:, :200] *= 10
-    assert (sample_scan(xyz, 128, "y").index < 200).sum() < 8
+    assert (sample_scan(xyz, 128, "y").rows < 200).sum() < 8
