@@ -27,7 +27,8 @@ def compile_every_launch():
     def compile_launch(kernel, programs, *arguments, num_warps=4, **constants):
         given = dict(zip(kernel.arg_names, arguments, strict=False))
         # A launch turns an integer argument that is 1 into a constant.
-        constants |= {name: 1 for name, a in given.items() if isinstance(a, int) and a == 1}
+        ones = {name for name, a in given.items() if isinstance(a, int) and a == 1}
+        constants |= dict.fromkeys(ones - set(kernel.do_not_specialize), 1)
         signature = {name: kinds[getattr(a, "dtype", type(a))] for name, a in given.items()}
         source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
         options = {"num_warps": num_warps, "enable_fp_fusion": False}

@@ -29,7 +29,7 @@ def _approach(distances: tl.tensor, new: tl.tensor, is_pick: tl.tensor) -> tl.te
     return tl.where(is_pick, -1.0, tl.where(new < distances, new, distances))
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["n", "count"])  # Triton 3.6 fails on a loop that it sees is dead
 def _sample(
     points: tl.tensor,
     spilled: tl.tensor,
