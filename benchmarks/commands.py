@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,12 @@ from adaptpoint.registry import MODELS
 from .timing import clouds, duration, run_python, seconds
 
 _LOAD = "import sys; from adaptpoint.datasets import ScanFolder; ScanFolder(sys.argv[1], 'train')"
+
+
+def _large_scan(size: int) -> Any:
+    """Noisy copies of one shape's points."""
+    noise = np.random.default_rng(0).normal(0, 0.01, (size, 3))
+    return noise + np.resize(clouds(1, 2000)[0].numpy(), (size, 3))
 
 
 def commands(device: str) -> Iterator[Table]:
@@ -50,9 +57,9 @@ def commands(device: str) -> Iterator[Table]:
         timed("--help", *command, "--help")
 
         for size in (2000, 2_000_000, 20_000_000):
-            trimesh.PointCloud(clouds(1, size)[0].numpy()).export(folder / "scan.ply")
+            trimesh.PointCloud(_large_scan(size)).export(folder / "scan.ply")
             timed(f"predict, a binary PLY of {size:,} points", *predict, folder / "scan.ply")
-        np.savetxt(folder / "scan.xyz", clouds(1, 2_000_000)[0], "%.5f")
+        np.savetxt(folder / "scan.xyz", _large_scan(2_000_000), "%.5f")
         timed("predict, a text file of 2,000,000 points", *predict, folder / "scan.xyz")
 
         for number, cloud in enumerate(clouds(100, 1500)):
