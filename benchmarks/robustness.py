@@ -6,12 +6,12 @@ Suites are generated, every point is fed, and CE is against a plain DGCNN traine
 """
 
 import argparse
-import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from adaptpoint import apis, cli
 from adaptpoint.cli.arguments import add_options
+from adaptpoint.evaluation import write_results
 
 BASELINE = "plain_dgcnn"
 ROWS = [
@@ -64,7 +64,7 @@ def run_once(name: str, seed: int, args: argparse.Namespace, baseline: Path | No
     work_dir = (
         args.work_dir / f"{args.scale}{args.epochs}{'-validation' * apart}" / label / f"seed{seed}"
     )
-    apis.train(
+    results = apis.train(
         apis.load_config(
             name,
             data_root=args.data_root,
@@ -75,9 +75,8 @@ def run_once(name: str, seed: int, args: argparse.Namespace, baseline: Path | No
             options=options,
         )
     )
-    result.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(work_dir / "results.json", result.with_suffix(".partial"))
-    return result.with_suffix(".partial").replace(result)
+    write_results(results | {"config": label}, result)
+    return result
 
 
 def main() -> int:
