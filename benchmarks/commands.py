@@ -80,7 +80,7 @@ def commands(device: str) -> Iterator[Table]:
             path.write_text(json.dumps(results | {"config": f"row{number // 5}", "seed": number}))
         for count in (1, 200):
             timed(
-                f"report, {count} results, in all four forms",
+                f"report in all four forms, results files: {count}",
                 *command,
                 "report",
                 *paths[:count],
