@@ -38,6 +38,12 @@ def take_points(batch: Batch, index: Tensor) -> Batch:
     return {**batch, **{key: gather(batch[key], index) for key in keys}}
 
 
+def first_points(batch: Batch, count: int | None) -> Batch:
+    """The first `count` points of each cloud with their labels, or with None all of them."""
+    keys = [key for key in ("points", *POINT_LABELS) if key in batch]
+    return {**batch, **{key: batch[key][:, :count] for key in keys}}
+
+
 def unlabel_points(batch: Batch, where: Tensor) -> Batch:
     keys = [key for key in POINT_LABELS if key in batch]
     return {**batch, **{key: batch[key].masked_fill(where, UNLABELED) for key in keys}}

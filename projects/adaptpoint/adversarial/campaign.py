@@ -1,7 +1,6 @@
 """Attacking a test set batch by batch, into a file that an interrupted run picks up again."""
 
 import json
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,11 +41,7 @@ class Campaign:
         chosen = fixed_permutation(len(dataset), seed)[:samples]
         self.clean = {key: dataset.clouds[key][chosen] for key in ("points", "label")}
         self.targets = targets[chosen]
-        labels = zlib.crc32(self.clean["label"].numpy().tobytes())
-        count, points, _ = self.clean["points"].shape
-        self.identity = (
-            f"{dataset.name}, {count} x {points} points, labels {labels:08x}, seed {seed}"
-        )
+        self.identity = dataset.identify(self.clean, f"seed {seed}")
 
     def frame(self, xyz: Tensor) -> tuple[Tensor | float, Tensor | float]:
         """The centre and radius that put clean clouds in the unit ball, where budgets are set."""

@@ -14,6 +14,7 @@ from torch import Tensor
 from ..adversarial import ATTACKS
 from ..adversarial.campaign import FORMAT_VERSION, Campaign, Defender, read_mark
 from ..datasets import CloudDataset
+from ..engine.checkpoints import check_trained_on
 from ..engine.devices import default_device, keep_freed_pages
 from ..engine.loading import load_model
 from ..errors import blaming, require
@@ -100,10 +101,7 @@ def _load_defender(path: PathLike, dataset: CloudDataset) -> Defender:
         not hasattr(model.head, "num_parts"),
         f"{path}: holds a segmenter; attacks need a classifier",
     )
-    require(
-        meta["dataset_meta"]["classes"] == list(dataset.classes),
-        f"{path}: was trained on other classes than those of {dataset.name}",
-    )
+    check_trained_on(meta, dataset.name, dataset.classes, path)
     digest = hashlib.sha256(
         b"".join(values.numpy().tobytes() for values in model.state_dict().values())
     )

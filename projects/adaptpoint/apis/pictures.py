@@ -14,6 +14,7 @@ from torch import Tensor
 from ..adversarial.attacks import saliency
 from ..batch import Batch, xyz_of
 from ..datasets.base import select
+from ..engine.checkpoints import check_trained_on
 from ..engine.loading import load_model
 from ..errors import blaming, require
 from ..geometry.corruptions import CORRUPTIONS, SEVERITIES, corrupt
@@ -59,10 +60,7 @@ class _Scene:
         require(self.checkpoint, "this picture needs a checkpoint, after the config")
         model, meta = load_model(str(self.checkpoint), whole=needs is not None)
         require(needs is None or hasattr(model, needs), f"{self.checkpoint}: holds no {needs}")
-        require(
-            meta["dataset_meta"]["classes"] == list(self.dataset.classes),
-            f"{self.checkpoint}: was trained on other classes than those of {self.dataset.name}",
-        )
+        check_trained_on(meta, self.dataset.name, self.dataset.classes, self.checkpoint)
         return model
 
     def imitate(self, clouds: Iterable[Tensor]) -> list[Any]:
@@ -78,8 +76,7 @@ class _Scene:
 
 
 def _inputs(scene: _Scene) -> Figure:
-    batch = scene.preprocessor.prepare(scene.batch)
-    batch = scene.preprocessor.augment(batch)
+    batch = scene.preprocessor(scene.batch, training=True)
     tested = [xyz for own in scene.preprocessor.test_batches(scene.batch) for xyz in xyz_of(own)]
     rows = [("in training", map(Panel, xyz_of(batch))), ("in testing", map(Panel, tested))]
     return draw_grid(

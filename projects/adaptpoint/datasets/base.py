@@ -2,6 +2,7 @@
 
 import copy
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,6 +91,12 @@ class CloudDataset(Dataset):
     def part_owners(self) -> list[int]:
         """The class that each part belongs to."""
         return [label for label, parts in enumerate(self.parts.values()) for _ in parts]
+
+    def identify(self, clouds: Clouds, origin: str) -> str:
+        """A text that is equal for sets of this dataset's clouds whose scores can be compared."""
+        count, points, _ = clouds["points"].shape
+        labels = zlib.crc32(clouds["label"].numpy().tobytes())
+        return f"{self.name}, {count} x {points} points, labels {labels:08x}, {origin}"
 
     def record(self, folder: PathLike) -> None:
         """Leave in a run's folder whatever it takes to load the same data again."""

@@ -1,7 +1,6 @@
 """Corrupted test suites: a clean split, and seven corruptions at five severities."""
 
 import json
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,10 +51,8 @@ class Suite:
     @property
     def identity(self) -> str:
         """Equal for two suites whose scores can be compared."""
-        count, points, _ = self.clean["points"].shape
-        labels = zlib.crc32(self.clean["label"].numpy().tobytes())
         origin = "official" if self.seed is None else f"seed {self.seed}"
-        return f"{self.dataset.name}, {count} x {points} points, labels {labels:08x}, {origin}"
+        return self.dataset.identify(self.clean, origin)
 
 
 class GeneratedSuite(Suite):

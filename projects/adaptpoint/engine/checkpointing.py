@@ -10,6 +10,7 @@ from ..errors import InputError, NonFiniteError, require
 from . import resuming
 from .checkpoints import (
     Checkpoint,
+    check_trained_on,
     describe,
     epoch_checkpoints,
     load_backbone,
@@ -88,12 +89,10 @@ class CheckpointingRunner(runner.Runner):
         """Refuse a dataset that the model, or the checkpoint that it holds, was not made for."""
         if hasattr(self.model, "check_dataset"):
             self.model.check_dataset(metainfo)
-        trained_on = (self.provenance or {}).get("dataset_meta", metainfo)
-        require(
-            trained_on["classes"] == metainfo["classes"],
-            f"{self.checkpoint_path}: was trained on other classes ({trained_on['name']}: "
-            f"{trained_on['classes'][:3]}...) than those of {metainfo['name']}",
-        )
+        if self.provenance is not None:
+            check_trained_on(
+                self.provenance, metainfo["name"], metainfo["classes"], self.checkpoint_path
+            )
 
     def check_unseen(self, metainfo: dict[str, Any]) -> None:
         """Refuse to score scans that the checkpoint was trained on, as after a folder has
@@ -161,7 +160,6 @@ class CheckpointingRunner(runner.Runner):
         if meta["max_epochs"] != self.max_epochs:
             self.logger.info(
                 f"The run was set for {meta['max_epochs']} epochs and now has {self.max_epochs}: "
-                "every "
-                f"schedule goes on from epoch {self.epoch + 1} of its {self.max_epochs}-epoch "
-                "course"
+                f"every schedule goes on from epoch {self.epoch + 1} "
+                f"of its {self.max_epochs}-epoch course"
             )

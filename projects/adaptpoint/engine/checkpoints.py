@@ -7,7 +7,7 @@ import pickle
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -148,6 +148,18 @@ def load_weights(model: nn.Module, weights: Mapping[str, Tensor], origin: PathLi
     # Passing the model's own dict keeps the version marks that some torch modules look for.
     own.update(weights)
     model.load_state_dict(own)
+
+
+def check_trained_on(
+    meta: Mapping[str, Any], name: str, classes: Sequence[str], origin: object
+) -> None:
+    """Refuse a checkpoint whose classes are not those of the dataset `name`."""
+    trained_on = meta["dataset_meta"]
+    require(
+        trained_on["classes"] == list(classes),
+        f"{origin}: was trained on other classes ({trained_on['name']}: "
+        f"{trained_on['classes'][:3]}...) than those of {name}",
+    )
 
 
 def weights_under(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

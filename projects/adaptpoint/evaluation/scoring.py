@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..batch import POINT_LABELS
+from ..batch import first_points
 from ..datasets.base import Clouds
 from ..datasets.suites import CLEAN, SPLITS, Split, Suite
 from ..errors import require
@@ -63,7 +63,8 @@ class Scoring:
                 limit = self.suite.dataset.num_points
                 crop = limit if protocol == "crop" and clouds["points"].shape[1] > limit else None
                 if crop not in by_crop:
-                    by_crop[crop] = measure(_first_points(clouds, crop), crop)
+                    read = first_points(clouds, crop and max(crop, _READ_BEFORE_CROP))
+                    by_crop[crop] = measure(read, crop)
                 metrics[split] = by_crop[crop]
             score = _score(next(iter(by_crop.values())))
             report(f"[{number:2}/{len(self.splits)}] {split!s:<17} {score:6.1%}")
@@ -112,10 +113,3 @@ class Scoring:
 
 def _score(metrics: Metrics) -> float:
     return next(iter(metrics.values()))
-
-
-def _first_points(clouds: Clouds, crop: int | None) -> Clouds:
-    if crop is None:
-        return clouds
-    keys = [key for key in ("points", *POINT_LABELS) if key in clouds]
-    return clouds | {key: clouds[key][:, : max(crop, _READ_BEFORE_CROP)] for key in keys}

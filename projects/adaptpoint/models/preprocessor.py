@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
-from ..batch import POINT_LABELS, Batch
+from ..batch import Batch, first_points
 from ..pipelines import Steps, compose
 from ..registry import MODELS
 
@@ -36,19 +36,17 @@ class CloudPreprocessor(BaseDataPreprocessor):
     def forward(self, data: Batch, training: bool = False) -> Batch:
         if training:
             return self.augment(self.prepare(data))
-        batch = self.test_transforms(self._on_device(data))
-        keys = [key for key in ("points", *POINT_LABELS) if key in batch]
-        return {**batch, **{key: batch[key][:, : data.get("crop")] for key in keys}}
+        return first_points(self.test_transforms(self._on_device(data)), data.get("crop"))
 
     def test_batches(self, data: Batch) -> Iterator[Batch]:
         """The preprocessed batch. Defenses leave clouds of different sizes, so then one by one."""
         if not self.defenses:
             yield self(data)
             return
-        data = self._on_device(data)
+        data, defend = self._on_device(data), compose(self.defenses)
         for row in range(len(data["points"])):
             single = {k: v[row : row + 1] if isinstance(v, Tensor) else v for k, v in data.items()}
-            yield self(compose(self.defenses)(single))
+            yield self(defend(single))
 
     def prepare(self, data: Batch) -> Batch:
         """The part of training's transforms that comes before a learned augmenter."""
