@@ -1,8 +1,10 @@
+import ctypes
 import json
 import math
 import shutil
 
 import pytest
+import torch
 from torch.testing import assert_close
 
 from adaptpoint import apis
@@ -45,6 +47,15 @@ def test_a_resumed_run_equals_one_left_alone_bit_for_bit(method, tmp_path):
         assert_close(ours["state"], theirs["state"], rtol=0, atol=0)
         assert ours["param_groups"] == theirs["param_groups"]
     assert not (resumed / "epoch_1.pth").exists()
+
+
+def test_the_load_of_the_machine_does_not_set_a_runs_thread_count(tmp_path):
+    openmp = ctypes.CDLL(torch._C.__file__)
+    if not hasattr(openmp, "omp_set_dynamic"):
+        pytest.skip("this torch does not show its OpenMP")
+    openmp.omp_set_dynamic(1)  # as importing conda-forge's OpenCV does
+    apis.train(tiny_config("plain", tmp_path, 1, KEPT))
+    assert not openmp.omp_get_dynamic()
 
 
 def test_with_more_epochs_the_schedules_follow_and_the_log_says_so(tmp_path):

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 
+import torch
 from mmengine.device import get_device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -27,3 +28,14 @@ def keep_freed_pages() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def fix_thread_count() -> None:
+    """Keep OpenMP from dropping threads when the machine is busy.
+
+    That would change the order of torch's sums, and so a run's result. Importing an OpenCV built
+    on OpenMP, such as conda-forge's, allows it for the whole process.
+    """
+    linked = ctypes.CDLL(torch._C.__file__)
+    if hasattr(linked, "omp_set_dynamic"):
+        linked.omp_set_dynamic(0)

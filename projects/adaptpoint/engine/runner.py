@@ -13,7 +13,7 @@ from torch import nn
 from ..errors import blaming, require
 from ..registry import DATASETS, RUNNERS
 from .checkpointing import CheckpointingRunner
-from .devices import default_device, keep_freed_pages
+from .devices import default_device, fix_thread_count, keep_freed_pages
 from .optim import NetworkOptimWrapper, each_wrapper
 
 # mmengine's start-up report and its notes to itself go to the log file only.
@@ -43,6 +43,7 @@ class AdaptPointRunner(CheckpointingRunner):
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         keep_freed_pages()
+        fix_thread_count()
         if self.distributed and not dist.is_distributed() and not torch.cuda.is_available():
             require(
                 "RANK" in os.environ,
