@@ -1,11 +1,19 @@
 """A hook that the distributed tests import into their ranks."""
 
+import atexit
 import os
+from pathlib import Path
 
 import torch
 from mmengine.hooks import Hook
 
 from adaptpoint.registry import HOOKS
+
+
+@atexit.register  # before the runner's own, so it runs after
+def fail_if_gloo_outlives_the_job():
+    if any("pt_gloo" in path.read_text() for path in Path("/proc/self/task").glob("*/comm")):
+        os._exit(4)
 
 
 @HOOKS.register_module()

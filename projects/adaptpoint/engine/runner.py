@@ -1,4 +1,6 @@
+import atexit
 import copy
+import gc
 import logging
 import os
 from pathlib import Path
@@ -51,6 +53,7 @@ class AdaptPointRunner(CheckpointingRunner):
             )
             options = {**env_cfg.get("dist_cfg", {}), "backend": "gloo"}
             torch.distributed.init_process_group(**options)  # mmengine's launcher would call CUDA
+            atexit.register(_leave_process_group)
         super().setup_env(env_cfg)
 
     def build_logger(self, *args: Any, **options: Any) -> MMLogger:
@@ -117,6 +120,13 @@ class AdaptPointRunner(CheckpointingRunner):
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with blaming(self.cfg):
             return super().build_param_scheduler(scheduler)
+
+
+def _leave_process_group() -> None:
+    """A gloo thread that is still at work when Python shuts down aborts the finished job."""
+    if dist.is_distributed():
+        gc.collect()  # a runner's DDP would keep the threads alive
+        torch.distributed.destroy_process_group()
 
 
 def _keep_torch_seed(worker: int) -> None:
