@@ -98,10 +98,7 @@ def attack(
 
 def _load_defender(path: PathLike, dataset: CloudDataset) -> Defender:
     model, meta = load_model(path)
-    require(
-        not hasattr(model.head, "num_parts"),
-        f"{path}: holds a segmenter; attacks need a classifier",
-    )
+    require(not model.segments, f"{path}: holds a segmenter; attacks need a classifier")
     check_trained_on(meta, dataset.name, dataset.classes, path)
     digest = hashlib.sha256(
         b"".join(values.numpy().tobytes() for values in model.state_dict().values())

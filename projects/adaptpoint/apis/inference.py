@@ -41,7 +41,7 @@ class PointCloudInferencer(BaseInferencer):
         model, meta = load_model(weights)
         self.model, self.show_progress = model.to(device or default_device()), show_progress
         self.metainfo, self.num_points = meta["dataset_meta"], meta["num_points"]
-        self.segments = hasattr(model.head, "num_parts")
+        self.segments = model.segments
 
     def __call__(  # type: ignore[override]
         self,

@@ -125,7 +125,7 @@ def _rsmix(scene: _Scene) -> Figure:
 
 def _parts(scene: _Scene) -> Figure:
     model = scene.model()
-    require(hasattr(model.head, "num_parts"), f"{scene.checkpoint}: holds no part segmenter")
+    require(model.segments, f"{scene.checkpoint}: holds no part segmenter")
     batch, owners = model.data_preprocessor(scene.batch), torch.tensor(scene.dataset.part_owners)
     own = (owners == batch["label"][:, None])[:, None]
     predicted = model.logits(batch).masked_fill(~own, -torch.inf).argmax(2)
@@ -141,7 +141,7 @@ def _parts(scene: _Scene) -> Figure:
 
 def _saliency(scene: _Scene) -> Figure:
     model = scene.model()
-    require(not hasattr(model.head, "num_parts"), f"{scene.checkpoint}: holds no classifier")
+    require(not model.segments, f"{scene.checkpoint}: holds no classifier")
 
     def victim(xyz: Tensor) -> Tensor:
         return model.logits(model.data_preprocessor({"points": xyz}))

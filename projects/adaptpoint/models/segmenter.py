@@ -12,6 +12,8 @@ from .task import ModelConfig, TaskModel
 class PartSegmenter(TaskModel):
     """Labels each point with a part. A batch's `label`, the cloud's category, is an input."""
 
+    segments = True
+
     def __init__(
         self, backbone: ModelConfig, head: ModelConfig, data_preprocessor: ModelConfig | None = None
     ) -> None:

@@ -16,6 +16,7 @@ class TaskModel(BaseModel):
     """What a method needs of the network that it trains: `logits` and `losses`."""
 
     data_preprocessor: CloudPreprocessor
+    segments = False  # whether `logits` has a row for each point, not for each cloud
 
     def __init__(self, data_preprocessor: ModelConfig | None = None) -> None:
         super().__init__(MODELS.build({"type": "CloudPreprocessor", **(data_preprocessor or {})}))
