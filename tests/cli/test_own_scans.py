@@ -16,6 +16,7 @@ from adaptpoint import apis
 from adaptpoint.cli import main
 from adaptpoint.datasets import ScanFolder
 from helpers import TINY_ADAPTPOINT, as_flags, refusal, run, shapes, stored, write_scans
+from scan_forms import TEXTS, WRITERS
 
 CLASSES = ["<b>a&b_$1<", "=1+1", "c$d$"]
 POINTS = {"train_dataloader.dataset.num_points": 64, "test_dataloader.dataset.num_points": 64}
@@ -76,6 +77,17 @@ def test_units_place_order_columns_and_up_axis_change_nothing(trained, tmp_path,
         == turned["score"]
         != wrong["score"]
     )
+
+
+def test_one_scan_gets_one_answer_in_every_form(trained, tmp_path, capsys):
+    for name, content in TEXTS.items():
+        (tmp_path / name).write_bytes(content)
+    for name, write in WRITERS.items():
+        write(tmp_path / name)
+    first, *others = predicted(capsys, trained / "epoch_4.pth", tmp_path)
+    assert len(others) == len(TEXTS) + len(WRITERS) - 1
+    for other in others:
+        assert (other["label"], other["score"]) == (first["label"], pytest.approx(first["score"]))
 
 
 def test_one_bad_file_is_named_and_the_rest_are_answered(trained, tmp_path, capsys):

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from adaptpoint import apis
+from adaptpoint.cli import main
 from adaptpoint.engine.foreign import read_foreign_weights
 from adaptpoint.errors import InputError, NonFiniteError
 from adaptpoint.models import Classifier
@@ -43,8 +44,6 @@ class WritesMarker:
     "trap", ["pickle", "legacy pickle", "stored config", "model type", "scope"]
 )
 def test_no_command_runs_code_from_a_checkpoint(checkpoint, tmp_path, trap, monkeypatch):
-    from adaptpoint.cli import main
-
     marker, content, path = tmp_path / "marker", stored(checkpoint), tmp_path / "run/epoch_1.pth"
     (tmp_path / "planted.py").write_text(f"open({str(marker)!r}, 'w')")
     monkeypatch.syspath_prepend(tmp_path)
@@ -82,15 +81,12 @@ def test_no_command_runs_code_from_a_checkpoint(checkpoint, tmp_path, trap, monk
         ],
         ["convert", name, path, tmp_path / "out.pth", *flags],
         ["predict", path, tmp_path / "scan.npy"],
-        ["export", path, tmp_path / "out.onnx", "--up-axis", "y"][
-            : 3 if trap != "stored config" else 0
-        ],
+        ["export", path, tmp_path / "out.onnx"],
         ["show", "saliency", name, path, "--count", 1, "--out", tmp_path / "a.png", *flags],
         ["attack", name, path, "--attacks", "knn", "--steps", 1, "--work-dir", tmp_path, *flags],
     ):
-        if command:
-            assert main(list(map(str, command))) == 1 or "pickle" not in trap
-            assert not marker.exists()
+        assert main(list(map(str, command))) == 1 or "pickle" not in trap
+        assert not marker.exists()
 
 
 @pytest.mark.parametrize(

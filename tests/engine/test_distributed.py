@@ -13,7 +13,7 @@ import torch
 from torch.testing import assert_close
 
 from adaptpoint.models.layers import EdgeConv, dense_stack
-from helpers import TINY_ADAPTPOINT, as_flags, run, stored
+from helpers import TINY_ADAPTPOINT, as_flags, run, shapes, stored, write_h5
 
 TOOLS = Path(__file__).parents[2] / "tools"
 NAME = "adaptpoint_pointnext_synthetic"
@@ -40,6 +40,7 @@ def tool(name, *arguments, succeeds=True, **variables):
         timeout=240,
     )
     assert (done.returncode == 0) == succeeds, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stderr
 
 
 def spied_config(folder, settings=""):
@@ -117,6 +118,26 @@ def test_three_processes_score_as_one_does(trained, tmp_path):
     tool("dist_test.sh", *arguments, 3, "--work-dir", tmp_path / "3", *as_flags(OPTIONS))
     one, three = (json.loads((tmp_path / name / "results.json").read_text()) for name in "13")
     assert one == three and sum(map(sum, three["clean_details"]["confusion"])) == 110
+
+
+def test_each_of_modelnets_test_shapes_counts_once_on_three_processes(tmp_path):
+    labels = torch.arange(2468) % 40
+    write_h5(tmp_path / "ply_data_train0.h5", shapes(4, 32), labels[:4])
+    write_h5(tmp_path / "ply_data_test0.h5", torch.rand(2468, 32, 3), labels)
+    options = {f"{split}_dataloader.dataset.num_points": 32 for split in ("train", "test")}
+    options |= {"model.backbone.width": 4, "test_dataloader.batch_size": 32}
+    name, flags = "plain_pointnext_modelnet40", ["--data-root", tmp_path, "--clean-only"]
+    run("train", name, "--epochs", 1, "--work-dir", tmp_path / "1", *flags, *as_flags(options))
+    arguments = name, tmp_path / "1/epoch_1.pth", 3, "--work-dir", tmp_path / "3"
+    tool("dist_test.sh", *arguments, *flags, *as_flags(options))
+    for folder in "13":
+        results = json.loads((tmp_path / folder / "results.json").read_text())
+        assert list(map(sum, results["clean_details"]["confusion"])) == labels.bincount().tolist()
+
+
+def test_a_dead_rank_fails_a_torchrun_job(tmp_path):
+    arguments = spied_config(tmp_path, "dies=True"), 2, "--work-dir", tmp_path, *as_flags(OPTIONS)
+    assert "exitcode: 3" in tool("dist_train.sh", *arguments, succeeds=False)
 
 
 def test_slurm_tasks_find_each_other_and_a_dead_rank_fails_the_job(tmp_path):

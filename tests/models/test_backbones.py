@@ -2,11 +2,14 @@ import importlib.util
 
 import pytest
 import torch
+from mmengine.optim import OptimWrapperDict
 from torch.nn import functional as F
+from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from adaptpoint.apis import load_config
 from adaptpoint.batch import soft_labels
+from adaptpoint.engine.optim import NetworkOptimWrapper
 from adaptpoint.errors import InputError
 from adaptpoint.models import AdaptPoint, Classifier, Discriminator, PartSegmenter, VotingTTA
 from adaptpoint.registry import MODELS
@@ -52,19 +55,22 @@ def test_logits_do_not_depend_on_the_call_or_the_batch(backbone):
     assert_close(model(clouds)[5:6], alone, atol=2e-3, rtol=1e-3)
 
 
-def test_feedback_reaches_the_imitator_through_it(backbone):
+def test_it_trains_under_adaptpoint_and_passes_feedback_to_the_imitator(backbone):
     model = AdaptPoint(
         dict(type="Classifier", backbone=backbone, head=dict(num_classes=5)),
         dict(width=8),
         adversarial=False,
     )
     batch = {"points": shapes(2, 96), "label": torch.arange(2)}
-    model.imitator_loss(batch, model.imitate(batch))[0].backward()
-    assert (
-        0
-        < model.imitator.deformation_controller.prediction.linear.weight.grad.abs().sum()
-        < torch.inf
-    )
+    optimizers = {
+        name: NetworkOptimWrapper(torch.optim.SGD(network.parameters(), lr=1))
+        for name, network in (("imitator", model.imitator), ("task", model.task))
+    }
+    watched = model.imitator.deformation_controller, model.task.backbone
+    before = [parameters_to_vector(network.parameters()) for network in watched]
+    model.train_step(batch, OptimWrapperDict(**optimizers))
+    for network, old in zip(watched, before, strict=True):
+        assert 0 < (parameters_to_vector(network.parameters()) - old).abs().sum() < torch.inf
 
 
 def test_it_can_be_the_discriminator_and_uses_all_its_parameters(backbone):
