@@ -62,10 +62,8 @@ def searches(device: str) -> Iterator[Table]:
     rows: dict[str, list[list[str]]] = {}
     for batch, size, count in _SIZES:
         points = clouds(batch, size).to(device)
-        centers, radius = (
-            ops.gather(points, ops.farthest_point_sample(points, count)),
-            0.15 * (1024 / size) ** 0.5,
-        )
+        centers = ops.gather(points, ops.farthest_point_sample(points, count))
+        radius = 0.15 * (1024 / size) ** 0.5
         for name, ours, peers in (
             ("FPS", partial(ops.farthest_point_sample, points, count), _fps_peers(points, count)),
             (

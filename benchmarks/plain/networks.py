@@ -1,5 +1,4 @@
-"""DGCNN and RPC with every edge and every N × N matrix written out, as their authors' code has
-them."""
+"""DGCNN and RPC as their authors have them, with every edge and N × N matrix written out."""
 
 import torch
 from torch import Tensor, nn

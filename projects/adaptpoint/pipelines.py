@@ -12,8 +12,7 @@ Steps = Sequence[dict[str, Any] | Callable[[Batch], Batch]]
 
 
 def compose(steps: Steps) -> Compose:
-    """Chain transforms or their configs, by this package's names or by those of the default
-    scope."""
+    """Chain transforms or their configs, by this package's names or the default scope's."""
     return Compose([step if callable(step) else _built(step) for step in steps])
 
 

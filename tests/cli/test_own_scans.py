@@ -168,10 +168,8 @@ def test_an_export_agrees_with_pytorch_at_any_batch_and_size(trained, tmp_path, 
     ]
     run("train", f"{name}_folder", *flags, *as_flags(POINTS | {"train_dataloader.batch_size": 6}))
     run("export", tmp_path / "epoch_1.pth", tmp_path / "model.onnx")
-    session, inferencer = (
-        onnxruntime.InferenceSession(tmp_path / "model.onnx"),
-        apis.PointCloudInferencer(tmp_path / "epoch_1.pth", "cpu"),
-    )
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    inferencer = apis.PointCloudInferencer(tmp_path / "epoch_1.pth", "cpu")
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == CLASSES
     for batch, size in ((1, 30), (3, 700), (2, 1024), (1, 50_000)):
         scans = shapes(batch, size) * 40 + 7

@@ -172,10 +172,8 @@ def test_synchronised_norms_pool_the_ranks_moments(monkeypatch):
 
     whole = torch.nn.ModuleList([dense_stack([3, 4]), EdgeConv(3, [4])])
     synced = torch.nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(whole))
-    clouds, index = (
-        torch.randn(4, 9, 3) + torch.tensor([0, 0, 2, 2])[:, None, None],
-        torch.randint(9, (4, 9, 3)),
-    )
+    clouds = torch.randn(4, 9, 3) + torch.tensor([0, 0, 2, 2])[:, None, None]
+    index = torch.randint(9, (4, 9, 3))
     expected, sent = (whole[0](clouds)[:2], whole[1](clouds, index)[:2]), []
     monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)

@@ -67,10 +67,8 @@ def test_wolfmix_in_a_training_pipeline_keeps_labels_units_and_place(host, tmp_p
     dataset, mixed = s3dis(tmp_path, host.train_pipeline), 0
     for _ in range(20):
         sample = dataset[0]
-        points, labels = (
-            sample["inputs"]["points"],
-            sample["data_samples"].gt_pts_seg.pts_semantic_mask,
-        )
+        points = sample["inputs"]["points"]
+        labels = sample["data_samples"].gt_pts_seg.pts_semantic_mask
         assert torch.equal(points[:, 3].long(), labels) and len(points) == 1500
         assert 5 < (points[:, :3] - torch.from_numpy(PLACE)).norm(dim=1).max() < 15
         mixed += bool((labels > 2).any())

@@ -35,11 +35,9 @@ def test_the_networks_have_the_released_sizes():
 
 
 def pairs_with_the_yardstick(ours, theirs):
-    extractor, deformation, mask = (
-        ours.feature_extractor,
-        ours.deformation_controller,
-        ours.mask_controller,
-    )
+    extractor = ours.feature_extractor
+    deformation = ours.deformation_controller
+    mask = ours.mask_controller
     units = [(extractor.stem, theirs.stem), *zip(mask.decoder, theirs.decode, strict=True)]
     units += [
         (deformation.summary, theirs.anchor_summary),
@@ -69,10 +67,8 @@ def pairs_with_the_yardstick(ours, theirs):
 
 @pytest.mark.parametrize("training", [True, False])
 def test_the_imitator_equals_its_plain_form(training):
-    ours, theirs = (
-        Imitator().double().train(training),
-        yardstick.Imitator().double().train(training),
-    )
+    ours = Imitator().double().train(training)
+    theirs = yardstick.Imitator().double().train(training)
     pairs = list(pairs_with_the_yardstick(ours, theirs))
     assert len(pairs) == len(ours.state_dict())
     with torch.no_grad():

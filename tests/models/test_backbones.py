@@ -98,10 +98,10 @@ def test_too_few_points_or_other_channels_are_refused():
 
 
 def test_the_loss_is_smoothed_cross_entropy_on_the_mixed_label():
-    head, logits = (
-        MODELS.build(dict(type="ClassificationHead", in_channels=4, num_classes=5, smoothing=0.2)),
-        torch.randn(2, 5),
+    head = MODELS.build(
+        dict(type="ClassificationHead", in_channels=4, num_classes=5, smoothing=0.2)
     )
+    logits = torch.randn(2, 5)
     batch = {
         "mix_labels": torch.tensor([[0, 3], [2, 2]]),
         "mix_weights": torch.tensor([[0.7, 0.3], [0.5, 0.5]]),

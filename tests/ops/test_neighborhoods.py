@@ -68,10 +68,8 @@ def test_edge_mlp_max_equals_the_edges_written_out(on_backend, index, moments, d
 
 def test_interpolation_weighs_the_three_nearest_by_inverse_distance(on_backend):
     points = F.pad(torch.tensor([[[1.0], [2], [-4], [9]]]), (0, 2))
-    features, queries = (
-        torch.tensor([[[1.0], [10], [100], [1000]]]),
-        points[:, :2] * torch.tensor([[0], [1]]),
-    )
+    features = torch.tensor([[[1.0], [10], [100], [1000]]])
+    queries = points[:, :2] * torch.tensor([[0], [1]])
     spread = ops.interpolate(*map(on_backend, (features, points, queries)), power=1)
     assert_close(spread.cpu().flatten(), torch.tensor([(1 + 5 + 25) / 1.75, 10]))
 

@@ -53,8 +53,7 @@ class Attack:
 
 @dataclass(frozen=True)
 class _WeightSearch(Attack):
-    """Minimises margin + w · distance, and bisects each cloud's w between rounds (Xiang et al.
-    2019)."""
+    """Minimises margin + w · distance, bisecting each cloud's w by rounds (Xiang et al. 2019)."""
 
     weight: float = 10
     largest_weight: float = 80

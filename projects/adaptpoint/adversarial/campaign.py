@@ -26,8 +26,7 @@ class Defender(NamedTuple):
 
 
 class Campaign:
-    """A fixed random choice of test clouds, each with a fixed random target that is not its
-    class."""
+    """A fixed random choice of test clouds, each with a fixed random wrong class as its target."""
 
     def __init__(
         self, dataset: CloudDataset, samples: int | None, seed: int, batch_size: int

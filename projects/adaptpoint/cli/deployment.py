@@ -70,6 +70,6 @@ def export(args: Namespace) -> None:
 
     difference = apis.export(args.checkpoint, args.out, args.up_axis)
     print(
-        f"Wrote {args.out}. Its scores are within {difference:.1e} of PyTorch's on the check "
-        "clouds."
+        f"Wrote {args.out}. "
+        f"Its scores are within {difference:.1e} of PyTorch's on the check clouds."
     )

@@ -38,11 +38,7 @@ class CloudDataset(Dataset):
     benchmark: str | None = None  # the official corrupted suite with these classes
 
     def __init__(
-        self,
-        split: str,
-        num_points: int,
-        pipeline: Steps = (),
-        lazy_init: bool = False,
+        self, split: str, num_points: int, pipeline: Steps = (), lazy_init: bool = False
     ) -> None:
         require(
             split in self.splits, f"split must be one of {', '.join(self.splits)}, not {split!r}"

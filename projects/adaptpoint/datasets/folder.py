@@ -88,8 +88,7 @@ class ScanFolder(CloudDataset):
         require(
             len(self.classes) > 1,
             f"{self.root}: needs two or more class folders with scans in them "
-            f"({' '.join(READERS)}), "
-            f"but has {len(self.classes)}",
+            f"({' '.join(READERS)}), but has {len(self.classes)}",
         )
         self.is_presplit = any(entry.split in ("val", "test") for entry in self.entries)
         super().__init__(split, num_points, **options)
@@ -155,8 +154,7 @@ class ScanFolder(CloudDataset):
 
     @property
     def metainfo(self) -> dict[str, Any]:
-        """With a drawn split, the scans' digests let a checkpoint refuse those it was trained
-        on."""
+        """With a drawn split, digests let a checkpoint refuse the scans it was trained on."""
         drawn = [] if self.is_presplit else self.members[self.split]
         return super().metainfo | {
             "scans": {self.scans[entry].digest: entry.name for entry in drawn}

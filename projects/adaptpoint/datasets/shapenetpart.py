@@ -76,8 +76,7 @@ class ShapeNetPart(CloudDataset):
         )
 
     def read_suite_file(self, path: Path) -> Clouds:
-        """The label that ShapeNet-C gives added points is undocumented, so any is accepted
-        there."""
+        """ShapeNet-C does not document its label for added points, so any is accepted there."""
         clouds = read_clouds(path, len(self.classes), parts=True)
         if not path.name.startswith("add_"):
             return self._checked(clouds, path)

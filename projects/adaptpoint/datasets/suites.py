@@ -104,8 +104,8 @@ class StoredSuite(Suite):
         paths = [self.folder / split.file_name for split in SPLITS]
         if missing := [path for path in paths if not path.exists()]:
             raise InputError(
-                f"{missing[0]}: no such file; the suite lacks {len(missing)} of its {len(paths)} "
-                "files"
+                f"{missing[0]}: no such file; "
+                f"the suite lacks {len(missing)} of its {len(paths)} files"
             )
         self.mark = _read_mark(paths[0])
         require(

@@ -95,17 +95,15 @@ class CheckpointingRunner(runner.Runner):
             )
 
     def check_unseen(self, metainfo: dict[str, Any]) -> None:
-        """Refuse to score scans that the checkpoint was trained on, as after a folder has
-        changed."""
+        """Refuse scans that the checkpoint was trained on, which a changed folder can offer."""
         trained_on = (self.provenance or {}).get("dataset_meta", {}).get("scans", {})
         if seen := [
             name for digest, name in metainfo.get("scans", {}).items() if digest in trained_on
         ]:
             raise InputError(
-                f"{self.checkpoint_path}: was trained on {seen[0]}, "
-                "which is now among the test scans. Use its "
-                "run's split: --cfg-options {train,test}_dataloader.dataset.split_file=<work "
-                "folder>/split.json"
+                f"{self.checkpoint_path}: was trained on {seen[0]}, which is now among the test "
+                "scans. Use its run's split: --cfg-options "
+                "{train,test}_dataloader.dataset.split_file=<work folder>/split.json"
             )
 
     def load_or_resume(self) -> None:

@@ -60,11 +60,8 @@ class RobustnessLoop(TestLoop):
         evaluator = runner.build_evaluator(evaluator)
         convention = getattr(evaluator.metrics[0], "convention", None)
         suite = open_suite(dataset, corrupted_root, suite_seed)
-        self.scoring, self.loader_cfg, self.dataset = (
-            Scoring(suite, convention=convention, **options),
-            dataloader,
-            dataset,
-        )
+        self.scoring = Scoring(suite, convention=convention, **options)
+        self.loader_cfg, self.dataset = dataloader, dataset
         super().__init__(
             runner, {**dataloader, "dataset": dataset.with_clouds(suite.clean)}, evaluator
         )

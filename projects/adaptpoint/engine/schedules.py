@@ -45,8 +45,7 @@ class TrainingPlateauLR(ReduceOnPlateauLR):
 
 @HOOKS.register_module()
 class NormMomentumHook(Hook):
-    """Halves every batch norm's momentum each `step_size` iterations, from `start` down to
-    `floor`."""
+    """Halves the batch norms' momentum each `step_size` steps, from `start` down to `floor`."""
 
     def __init__(self, step_size: int, start: float = 0.5, floor: float = 0.01) -> None:
         self.step_size, self.start, self.floor = step_size, start, floor

@@ -28,8 +28,7 @@ class CloudMetric(BaseMetric):
 
 @METRICS.register_module()
 class Accuracy(CloudMetric):
-    """Overall accuracy, its mean over the classes present, and the confusion matrix (rows:
-    truth)."""
+    """Accuracy, its mean over the classes present, and the confusion matrix (rows: truth)."""
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         predicted = stacked_logits(data_samples).argmax(1)

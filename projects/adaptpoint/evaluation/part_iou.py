@@ -33,10 +33,8 @@ class PartIoU(CloudMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         logits = stacked_logits(data_samples)
         truth = torch.stack([sample["part"] for sample in data_samples])
-        categories, owners = (
-            data_batch["label"].to(truth.device),
-            (self.dataset_meta or {})["part_owners"],
-        )
+        categories = data_batch["label"].to(truth.device)
+        owners = (self.dataset_meta or {})["part_owners"]
         own = truth.new_tensor(owners) == categories[:, None]
         if self.convention == "standard":
             logits = logits.masked_fill(~own[:, None], -torch.inf)

@@ -20,9 +20,7 @@ _BENCHMARK_POINTS = 1024
 
 class Corrupted(NamedTuple):
     xyz: Tensor
-    source: Tensor | None = (
-        None  # (B, P) index of each point in the input, or ADDED; None: as it was
-    )
+    source: Tensor | None = None  # (B, P): each point's input index, or ADDED; None if unchanged
 
 
 def scale(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:

@@ -61,8 +61,7 @@ def swap_nearest(xyz: Tensor, partner: Tensor, share: Tensor, most: int, draws: 
 
 
 def swap_matched(xyz: Tensor, partner: Tensor, share: Tensor, nearest: bool, draws: Draws) -> Graft:
-    """PointCutMix: a (B, 1) share of the points, random or `nearest` to one, become their
-    matches."""
+    """PointCutMix: a (B, 1) share of points, random or `nearest` to one, become their matches."""
     batch, count, _ = xyz.shape
     place = (
         argsort(_around_random_point(xyz, draws)[1])

@@ -61,8 +61,7 @@ class TextTable:
             number, line = next(islice(self._rows(), broken[0], None))
             raise InputError(
                 f"{self.path}: line {number} has a coordinate that is missing, NaN, "
-                "infinite or not a number: "
-                f"{line.strip()[:60]!r}"
+                f"infinite or not a number: {line.strip()[:60]!r}"
             )
         return xyz
 
@@ -85,8 +84,8 @@ class TextTable:
         first = self.values[:, 0]
         require(
             self.values.shape[1] == 3 or len(first) < 4 or (np.diff(first) != 1).any(),
-            f"{self.path}: its first column counts the rows; add a header line that names x, "
-            "y and z",
+            f"{self.path}: its first column counts the rows; "
+            "add a header line that names x, y and z",
         )
         return [0, 1, 2]
 

@@ -26,10 +26,8 @@ class CloudPreprocessor(BaseDataPreprocessor):
         test_transforms: Steps = (),
     ) -> None:
         super().__init__(non_blocking=True)
-        self.train_transforms, self.test_transforms = (
-            compose(train_transforms),
-            compose(test_transforms),
-        )
+        self.train_transforms = compose(train_transforms)
+        self.test_transforms = compose(test_transforms)
         self.defenses = compose(defenses).transforms
         self.late_transforms = compose([*augmentations, *resampling])
 

@@ -46,10 +46,8 @@ class PartSegmenter(TaskModel):
 
     def check_dataset(self, metainfo: dict[str, Any]) -> None:
         require("parts" in metainfo, f"{metainfo['name']} has no part labels")
-        found, wanted = (
-            (self.head.num_classes, self.head.num_parts),
-            (len(metainfo["classes"]), len(metainfo["parts"])),
-        )
+        found = (self.head.num_classes, self.head.num_parts)
+        wanted = (len(metainfo["classes"]), len(metainfo["parts"]))
         require(
             found == wanted,
             f"the config's head has (classes, parts) {found}, but the dataset {wanted}",

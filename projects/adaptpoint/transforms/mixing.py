@@ -37,11 +37,8 @@ class MixingTransform(BaseTransform):
         self.name = type(self).__name__
         require(theta > 0, f"{self.name} needs theta > 0, not {theta}")
         require(0 <= probability <= 1, f"{self.name} needs a probability, not {probability}")
-        self.theta, self.probability, self.pre_transform = (
-            theta,
-            probability,
-            compose(pre_transform),
-        )
+        self.theta, self.probability = theta, probability
+        self.pre_transform = compose(pre_transform)
 
     @abstractmethod
     def mix(self, batch: Batch, partners: Batch, amount: Tensor) -> tuple[Batch, Tensor]:

@@ -41,12 +41,8 @@ class PointWOLF(CloudTransform):
         require(
             sampling in ("fps", "random"), f"sampling must be 'fps' or 'random', not {sampling!r}"
         )
-        self.anchors, self.sampling, self.bandwidth, self.unit_ball = (
-            anchors,
-            sampling,
-            bandwidth,
-            unit_ball,
-        )
+        self.anchors, self.sampling = anchors, sampling
+        self.bandwidth, self.unit_ball = bandwidth, unit_ball
         self.max_degrees, self.max_scale, self.max_shift = max_degrees, max_scale, max_shift
 
     def apply(self, batch: Batch) -> Batch:

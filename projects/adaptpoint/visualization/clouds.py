@@ -68,10 +68,8 @@ def draw_grid(rows: Sequence[tuple[str, Sequence[Panel]]]) -> Figure:
 def draw_densities(clouds: dict[str, Tensor]) -> Figure:
     """Where the points of many (B, N, 3) clouds lie, from the side and from above."""
     figure = Figure((2.3 * len(clouds) + 1, 4.8), dpi=110, layout="constrained")
-    grid, scale = (
-        figure.subplots(2, len(clouds), squeeze=False),
-        matplotlib.colors.LogNorm(1e-5, 1e-2),
-    )
+    grid = figure.subplots(2, len(clouds), squeeze=False)
+    scale = matplotlib.colors.LogNorm(1e-5, 1e-2)
     for line, (view, up) in zip(grid, (("from the side", 1), ("from above", 2)), strict=True):
         for axes, (name, xyz) in zip(line, clouds.items(), strict=True):
             points = xyz.flatten(0, 1).numpy()

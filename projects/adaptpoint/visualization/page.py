@@ -109,8 +109,8 @@ def report_page(sections: list[Section]) -> str:
         body.append(f"<h2>{_text(section.title)}</h2>")
         if section.suite == "generated":
             body.append(
-                "<p>This suite was generated, so its scores cannot be compared with published "
-                "ones.</p>"
+                "<p>This suite was generated, "
+                "so its scores cannot be compared with published ones.</p>"
             )
         body += [f'<div class="wide">{table.html()}</div>' for table in section.tables()]
         if corrupted := [row for row in section.rows if row.runs[0]["corruptions"]]:

@@ -16,8 +16,7 @@ def _model(runner: Any) -> Any:
 
 @HOOKS.register_module()
 class BetaRampHook(Hook):
-    """Raises the feedback loss's β linearly, from `start` at the first step to `end` at the
-    last."""
+    """Raises the feedback loss's β linearly over the run's steps, from `start` to `end`."""
 
     def __init__(self, start: float = 2, end: float = 3) -> None:
         self.start, self.end = start, end

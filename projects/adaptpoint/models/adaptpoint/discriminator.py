@@ -18,8 +18,7 @@ def _spectral(in_channels: int, out_channels: int) -> Any:
 
 @MODELS.register_module()
 class SpectralPointNet(Backbone):
-    """A PointNet with spectral normalisation and no batch norm, as in AdaptPoint's released
-    code."""
+    """A PointNet with spectral normalisation and no batch norm, as in the released code."""
 
     def __init__(self, in_channels: int = 3) -> None:
         super().__init__(in_channels, 1024, [64])

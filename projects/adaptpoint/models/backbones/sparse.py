@@ -18,8 +18,7 @@ def _spconv() -> Any:
 
 
 class SparseLayer(nn.Module):
-    """A convolution with its norm: 3 × 3 × 3 on the same voxels, or without a `grid` 2 × 2 × 2
-    down."""
+    """A convolution and norm: 3 × 3 × 3 on the same voxels, or with no `grid` 2 × 2 × 2 down."""
 
     def __init__(self, in_channels: int, out_channels: int, grid: str | None = None) -> None:
         super().__init__()

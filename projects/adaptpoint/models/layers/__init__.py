@@ -13,13 +13,5 @@ from .dense import (
     initialize,
     unstack,
 )
-from .edges import (
-    EdgeConv,
-    SetAbstraction,
-    as_edges,
-    max_and_mean,
-    nearest,
-    pool_cloud,
-    pool_edges,
-)
+from .edges import EdgeConv, SetAbstraction, as_edges, max_and_mean, nearest, pool_cloud, pool_edges
 from .levels import FeaturePropagation, Level, Pyramid

@@ -130,10 +130,8 @@ def _point_mae(prefix: str) -> list[Rule]:
 
 
 _SSG = r"encoder\.SA_modules\.{}\.local_aggregations\.0\.SA_CONFIG_operator\.convs\.(\d)"
-_MSG, _MSG_TOP = (
-    r"model\.SA_modules\.([01])\.mlps\.(\d)\.layer(\d)\.",
-    r"model\.SA_modules\.2\.mlps\.0\.layer(\d)\.",
-)
+_MSG = r"model\.SA_modules\.([01])\.mlps\.(\d)\.layer(\d)\."
+_MSG_TOP = r"model\.SA_modules\.2\.mlps\.0\.layer(\d)\."
 _STAGES = [f"backbone.stages.{n}.layers.0" for n in range(4)]
 
 # For each backbone, the layouts in which it has been published.

@@ -35,18 +35,15 @@ def _admit(
     queued: Array,
     queued_ids: Array,
 ) -> None:
-    """Few points interest any one query, so each lane queues its own and they are inserted
-    together."""
+    """Few points interest any one query, so each lane queues its own, for a joint insertion."""
     last, lengths = len(keys) - 1, np.zeros(NARROW, np.int32)
     for row in range(size):
         lanes = bits(outranks(load(block, (row, column), NARROW), start + row, keys, ids, last))
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
-            queued[lengths[lane], lane], queued_ids[lengths[lane], lane] = (
-                block[row, column + lane],
-                start + row,
-            )
+            queued[lengths[lane], lane] = block[row, column + lane]
+            queued_ids[lengths[lane], lane] = start + row
             lengths[lane] += 1
     for turn in range(lengths.max()):
         key, candidate = load(queued, (turn, 0), NARROW), load(queued_ids, (turn, 0), NARROW)
@@ -66,16 +63,12 @@ def _rank(
 ) -> None:
     b, panel = divmod(task, columns.shape[1])
     queries, k, groups = columns[b, panel], index.shape[2], WIDE // NARROW
-    all_keys, all_ids = (
-        np.empty((groups, k, NARROW), points.dtype),
-        np.empty((groups, k, NARROW), np.int32),
-    )
+    all_keys = np.empty((groups, k, NARROW), points.dtype)
+    all_ids = np.empty((groups, k, NARROW), np.int32)
     clear(all_keys, all_ids)
     block = np.empty((_POINTS_AT_ONCE, WIDE), points.dtype)
-    queued, queued_ids = (
-        np.empty((len(block), NARROW), block.dtype),
-        np.empty((len(block), NARROW), np.int32),
-    )
+    queued = np.empty((len(block), NARROW), block.dtype)
+    queued_ids = np.empty((len(block), NARROW), np.int32)
     for start in range(0, count, _POINTS_AT_ONCE):
         size, rows = min(_POINTS_AT_ONCE, count - start), points[b, start:]
         for first in range(0, size, ROWS):

@@ -1,5 +1,4 @@
-"""The Triton back end, for float32. Its functions trust the front to have checked their
-arguments."""
+"""The Triton back end, for float32. It trusts the front to have checked the arguments."""
 
 from functools import partial
 
