@@ -1,10 +1,5 @@
 _base_ = ["plain_pointnext_modelnet40.py", "_base_/methods/robust.py"]
 
-front_end = _base_.pop("front_end")
-data_preprocessor = dict(
-    train_transforms=[dict(type="ShufflePoints")],  # PointWOLF already stretches and shifts
-    augmentations=[dict(type="PointWOLF", max_scale=2), dict(type="RSMix")],
-    resampling=front_end,
-    test_transforms=front_end,
-)
-del front_end
+_base_.merge(_base_.pop("recipe"))
+# PointWOLF already stretches and shifts.
+data_preprocessor = dict(train_transforms=[dict(type="ShufflePoints")])

@@ -1,9 +1,4 @@
 _base_ = ["plain_pointnext_scanobjectnn.py", "_base_/methods/robust.py"]
 
-front_end = _base_.pop("front_end")
-data_preprocessor = dict(
-    augmentations=[dict(type="PointWOLF", max_scale=2), dict(type="RSMix")],
-    resampling=front_end,
-    test_transforms=[*_base_.data_preprocessor.test_transforms, *front_end],
-)
-del front_end
+_base_.recipe.data_preprocessor.test_transforms[:0] = _base_.data_preprocessor.test_transforms
+_base_.merge(_base_.pop("recipe"))

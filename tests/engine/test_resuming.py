@@ -14,6 +14,7 @@ KEPT = {"test_cfg.clean_only": True, "default_hooks.checkpoint.max_keep_ckpts": 
 RECIPES = {
     "adaptpoint": {"randomness.seed": None, "optim_wrapper.task.accumulative_counts": 3},
     "pointaugment": {"model.augmentor.width": 16},
+    "robust": {"data_preprocessor.resampling.0.count": 32},
     "wolfmix": {
         "train_dataloader.num_workers": 1,
         "train_dataloader.dataset.pipeline": [dict(type="PointWOLF")],

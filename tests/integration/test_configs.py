@@ -15,7 +15,13 @@ from helpers import shapes
 
 
 @pytest.mark.parametrize(
-    "name", [*config_names(), "wolfmix_gdanet_modelnet10", "adaptpoint_pct_folder"]
+    "name",
+    [
+        *config_names(),
+        "wolfmix_gdanet_modelnet10",
+        "adaptpoint_pct_folder",
+        "robust_dgcnn_modelnet40",
+    ],
 )
 def test_it_builds_and_takes_a_step(name):
     if "_sparse_" in name and not importlib.util.find_spec("spconv"):
@@ -53,6 +59,12 @@ def test_a_composed_name_has_its_backbones_recipe_and_its_methods_steps():
     cfg = load_config("wolfmix_gdanet_modelnet10")
     assert (cfg.model.backbone.type, cfg.train_cfg.max_epochs) == ("GDANet", 350)
     assert [step.type for step in cfg.data_preprocessor.augmentations] == ["PointWOLF", "RSMix"]
+
+
+def test_the_robust_front_end_follows_a_datasets_own_test_steps():
+    steps = load_config("robust_pointnext_scanobjectnn").data_preprocessor
+    assert [step.type for step in steps.test_transforms[:2]] == ["AppendHeight", "NormalizePoints"]
+    assert steps.test_transforms[2:] == steps.resampling
 
 
 def test_no_real_dataset_falls_back_to_the_built_in_shapes():

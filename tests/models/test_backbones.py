@@ -79,6 +79,15 @@ def test_it_can_be_the_discriminator_and_uses_all_its_parameters(backbone):
     assert all(p.grad.isfinite().all() for p in discriminator.parameters())
 
 
+def test_mean_pooling_gives_the_head_the_mean_of_its_coarsest_features(backbone):
+    model, given = Classifier(backbone, dict(num_classes=5), mean_pooling=True).eval(), []
+    model.head.register_forward_pre_hook(lambda _, inputs: given.extend(inputs))
+    clouds = shapes(2, 96)
+    assert model(clouds).shape == (2, 5)
+    pooled, levels, _ = model.backbone(clouds)
+    assert_close(given[0], torch.cat([pooled, levels[-1].features.mean(1)], 1))
+
+
 def test_it_can_segment_in_bfloat16(backbone):
     head = dict(type="PointwisePartHead", upsampling=(8,)) if backbone["type"] == "PointMAE" else {}
     model = PartSegmenter(backbone, dict(num_classes=2, num_parts=3, **head))

@@ -2,6 +2,7 @@
 
 from . import hooks, schedules
 from .loops import RobustnessLoop, SeededTrainLoop
+from .muon import MuonAdamW
 from .optim import (
     FusedOptimWrapperConstructor,
     NetworkOptimWrapper,

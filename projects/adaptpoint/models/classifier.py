@@ -1,10 +1,12 @@
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ..batch import Batch
 from ..errors import require
 from ..registry import MODELS
+from .backbones.base import Encoding
 from .layers import Dense, initialize
 from .task import ModelConfig, TaskModel
 
@@ -19,6 +21,7 @@ _INITS: dict[str, Any] = {
 class Classifier(TaskModel):
     """A head on any backbone's pooled features. Calling it maps (B, N, C) clouds to logits.
 
+    With `mean_pooling` the head also gets the mean of the backbone's coarsest point features.
     `init` and `norm_eps` are for published recipes that depart from torch's defaults.
     """
 
@@ -26,14 +29,18 @@ class Classifier(TaskModel):
         self,
         backbone: ModelConfig,
         head: ModelConfig,
+        mean_pooling: bool = False,
         init: str | None = None,
         norm_eps: float = 1e-5,
         data_preprocessor: ModelConfig | None = None,
     ) -> None:
         super().__init__(data_preprocessor)
         self.backbone = MODELS.build(backbone)
-        defaults = {"type": "ClassificationHead", "in_channels": self.backbone.out_channels}
-        self.head = MODELS.build({**defaults, **head})
+        self.mean_pooling = mean_pooling
+        width = self.backbone.out_channels + (
+            self.backbone.level_channels[-1] if mean_pooling else 0
+        )
+        self.head = MODELS.build({"type": "ClassificationHead", "in_channels": width, **head})
         require(
             init is None or init in _INITS, f"init must be one of {', '.join(_INITS)}, not {init!r}"
         )
@@ -43,12 +50,17 @@ class Classifier(TaskModel):
             if isinstance(module, Dense):
                 module.norm.eps = norm_eps
 
+    def classify(self, encoding: Encoding) -> Tensor:
+        if not self.mean_pooling:
+            return self.head(encoding.pooled)
+        return self.head(torch.cat([encoding.pooled, encoding.levels[-1].features.mean(1)], 1))
+
     def logits(self, batch: Batch) -> Tensor:
-        return self.head(self.backbone(batch["points"]).pooled)
+        return self.classify(self.backbone(batch["points"]))
 
     def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
         encoding = self.backbone(batch["points"])
-        return self.head.losses(self.head(encoding.pooled), batch, smoothed) + encoding.penalty
+        return self.head.losses(self.classify(encoding), batch, smoothed) + encoding.penalty
 
     def check_dataset(self, metainfo: dict[str, Any]) -> None:
         found, wanted = self.head.num_classes, len(metainfo["classes"])

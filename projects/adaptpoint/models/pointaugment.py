@@ -105,7 +105,7 @@ class PointAugment(LearnedAugmentation):
 
     def _judge(self, batch: Batch) -> _Verdict:
         encoding = self.task.backbone(batch["points"])
-        logits = self.task.head(encoding.pooled)
+        logits = self.task.classify(encoding)
         return _Verdict(
             encoding.pooled, logits, self.task.head.losses(logits, batch) + encoding.penalty
         )
