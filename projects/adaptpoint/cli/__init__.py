@@ -1,6 +1,8 @@
 """The `adaptpoint` command. Torch is imported only once a command runs."""
 
 import argparse
+import gc
+import importlib
 import sys
 from collections.abc import Sequence
 
@@ -21,8 +23,26 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _start_up(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Parse and import, sparing the garbage collector what the imports make.
+
+    Those objects all last, and searching them over and over would take a third of the start-up.
+    """
+    if "adaptpoint.apis" in sys.modules:
+        return build_parser().parse_args(argv)
+    gc.disable()
+    try:
+        args = build_parser().parse_args(argv)
+        if args.run is not runs.list_configs:
+            importlib.import_module("adaptpoint.apis")
+        gc.freeze()
+        return args
+    finally:
+        gc.enable()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    args = _start_up(argv)
     try:
         import_projects(args)
         return args.run(args) or 0
