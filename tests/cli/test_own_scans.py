@@ -90,6 +90,12 @@ def test_one_scan_gets_one_answer_in_every_form(trained, tmp_path, capsys):
         assert (other["label"], other["score"]) == (first["label"], pytest.approx(first["score"]))
 
 
+def test_predict_says_how_many_rows_it_dropped(trained, tmp_path, capsys):
+    WRITERS["a.pcd"](tmp_path / "a.pcd")
+    run("predict", trained / "epoch_4.pth", tmp_path / "a.pcd")
+    assert capsys.readouterr().out.endswith("(NaN or infinite rows dropped: 1)\n")
+
+
 def test_one_bad_file_is_named_and_the_rest_are_answered(trained, tmp_path, capsys):
     (tmp_path / "bad.ply").write_text("not a ply")
     capsys.readouterr()
@@ -177,6 +183,8 @@ def test_an_export_agrees_with_pytorch_at_any_batch_and_size(trained, tmp_path, 
         np.testing.assert_allclose(
             session.run(None, {"points": scans.numpy()})[0], expected, atol=1e-4
         )
+    gappy = np.insert(scans.numpy(), [0, 9], np.nan, 1)
+    np.testing.assert_allclose(session.run(None, {"points": gappy})[0], expected, atol=1e-4)
 
 
 def variant(trained, path, **changes):
@@ -249,10 +257,11 @@ def test_imitated_clouds_reach_tensorboard(segmenter):
 def test_every_point_of_a_scan_gets_a_part_in_its_order(segmenter, tmp_path, capsys):
     xyz, order = shapes(4, 900)[3].numpy(), np.random.default_rng(0).permutation(900)
     np.save(tmp_path / "a.npy", xyz)
-    np.save(tmp_path / "b.npy", xyz[order])
+    np.save(tmp_path / "b.npy", np.insert(xyz[order], 5, np.nan, 0))
     first, shuffled = predicted(capsys, segmenter, tmp_path, "--category", "chair")
     assert first["part_names"] == ["chair seat", "chair back", "chair leg"]
-    assert np.array_equal(np.array(first["parts"])[order], shuffled["parts"])
+    assert np.array_equal(np.insert(np.array(first["parts"])[order], 5, -1), shuffled["parts"])
+    assert (first["dropped_rows"], shuffled["dropped_rows"]) == (0, 1)
     assert "needs a category" in refusal(capsys, "predict", segmenter, tmp_path)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from adaptpoint.datasets import ScanFolder, scan_cache
+from adaptpoint.datasets import ScanFolder, folder, scan_cache
 from adaptpoint.errors import InputError
 from helpers import write_scans
 
@@ -68,6 +68,30 @@ def test_scans_are_parsed_once_until_one_changes(tmp_path, monkeypatch):
     np.save(changed, np.load(changed) * [1, 2, 3])
     assert not torch.equal(ScanFolder(root, "train", 32).clouds["points"], before.clouds["points"])
     assert parsed == [changed]
+
+
+def test_dropped_rows_are_counted_from_the_cache_too(tmp_path, monkeypatch):
+    root, lines = write_scans(tmp_path, "train/{label}/{n}.npy"), []
+    write_scans(root, "test/{label}/{n}.npy", 1)
+    expected = ScanFolder(root, "train", 32).clouds["points"]
+    for name, rows in (("a/1.npy", 2), ("b/0.npy", 5)):
+        path = root / "train" / name
+        np.save(path, np.vstack([np.full((rows, 3), np.nan), np.load(path)]))
+    monkeypatch.setattr(folder, "print_log", lambda line, _: lines.append(line))
+    for _ in range(2):
+        assert torch.equal(ScanFolder(root, "train", 32).clouds["points"], expected)
+    assert lines == 2 * [
+        "Dropped 7 NaN or infinite rows from 2 of the 10 train scans; train/b/0.npy had the most, 5"
+    ]
+
+
+@pytest.mark.parametrize("level", ["", "train/"])
+def test_a_class_with_no_usable_file_is_named(tmp_path, level):
+    write_scans(tmp_path, level + "{label}/{n}.npy")
+    (tmp_path / level / "lamps").mkdir()
+    (tmp_path / level / "lamps/a.e57").write_text("")
+    with pytest.raises(InputError, match="lamps: this class has no scan of a known kind"):
+        ScanFolder(tmp_path, "train", 32)
 
 
 def test_every_unreadable_scan_is_named_at_once(tmp_path):

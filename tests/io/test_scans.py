@@ -1,11 +1,15 @@
+import re
+
 import numpy as np
 import pytest
 import torch
 import trimesh
+from pypcd4 import PointCloud
 from torch.testing import assert_close
 
 from adaptpoint.errors import InputError
 from adaptpoint.geometry.scans import sample_scan
+from adaptpoint.io import limits
 from adaptpoint.io.scans import read_scan
 from scan_forms import TEXTS, WRITERS, XYZ
 
@@ -13,14 +17,14 @@ from scan_forms import TEXTS, WRITERS, XYZ
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_as_people_save_it(tmp_path, name):
     (tmp_path / name).write_bytes(TEXTS[name])
-    assert np.array_equal(read_scan(tmp_path / name), XYZ)
+    assert np.array_equal(read_scan(tmp_path / name).xyz, XYZ)
 
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_format_reads_whole_and_is_refused_when_cut_short(tmp_path, name):
     path = tmp_path / name
     WRITERS[name](path)
-    assert np.array_equal(read_scan(path), XYZ)
+    assert np.array_equal(read_scan(path).xyz, XYZ)
     if name != "a.obj":  # which declares no count
         path.write_bytes(path.read_bytes()[:-120])
         with pytest.raises(InputError, match=name):
@@ -32,7 +36,8 @@ def test_each_format_reads_whole_and_is_refused_when_cut_short(tmp_path, name):
     [
         (b"", "is empty"),
         (b"1 2\n3 4\n", "no row of 3"),
-        (b"1 2 3\n\n4 nan 6\n", "line 3 has a coordinate"),
+        (b"1 2 3\n\nnan nan nan\n4 ? 6\n", "line 4 has a coordinate"),
+        (b"nan nan nan\n1 2 inf\n", "every point has NaN"),
         (b"x,y,z\n1,,3\n4,5,6\n7,8,9\n", "line 2 has a coordinate"),
         (b"1 oops 3\n4 5 6\n7 8 9\n", "line 1 has a coordinate"),
         (b"1,2,3\n#DIV/0!,5,6\n7,8,9\n", "line 2 has a coordinate"),
@@ -51,6 +56,54 @@ def test_faulty_text_is_named_with_its_cause(tmp_path, content, message):
         read_scan(tmp_path / "a.txt")
 
 
+GAPPY = np.insert(XYZ, [0, 7, 60], [[np.nan] * 3, [1, 2, np.nan], [np.inf] * 3], 0)
+GAPPY_WRITERS = {
+    "a.xyz": lambda path: np.savetxt(path, GAPPY),
+    "a.csv": lambda path: np.savetxt(path, GAPPY, "%.3f,%.3f,%.3f,wall", header="x,y,z,class"),
+    "windows.txt": lambda path: path.write_text(
+        "".join(f"{x} {y} {z}\n" for x, y, z in GAPPY)
+        .replace("nan", "-nan(ind)")
+        .replace("inf", "1.#INF00")
+    ),
+    "a.npy": lambda path: np.save(path, GAPPY),
+    "a.ply": lambda path: trimesh.PointCloud(GAPPY).export(path),
+    "a.pcd": lambda path: PointCloud.from_xyz_points(GAPPY).save(path),
+}
+
+
+@pytest.mark.parametrize("name", GAPPY_WRITERS)
+def test_missing_returns_are_dropped_and_counted(tmp_path, name):
+    GAPPY_WRITERS[name](tmp_path / name)
+    positions = read_scan(tmp_path / name)
+    assert np.array_equal(positions.xyz, XYZ) and positions.dropped == 3
+    assert np.flatnonzero(~positions.measured).tolist() == [0, 8, 62]
+
+
+@pytest.mark.parametrize("name", ["plain.xyz", *WRITERS])
+def test_a_scan_past_the_limit_is_refused(tmp_path, name, monkeypatch):
+    WRITERS.get(name, lambda path: path.write_bytes(TEXTS[name]))(tmp_path / name)
+    monkeypatch.setattr(limits, "MOST_POINTS", 61)
+    read_scan(tmp_path / name)
+    monkeypatch.setattr(limits, "MOST_POINTS", 59)
+    with pytest.raises(InputError, match=rf"{name}: has 6\d .*limit of 59"):
+        read_scan(tmp_path / name)
+
+
+def test_the_limit_is_checked_before_parsing(tmp_path, monkeypatch):
+    with (tmp_path / "sparse.xyz").open("wb") as file:
+        file.truncate(3 * 2**30)
+    for name in ("a.ply", "a.pcd"):
+        WRITERS[name](path := tmp_path / name)
+        path.write_bytes(re.sub(rb"(vertex|POINTS) 6\d", rb"\1 900000000", path.read_bytes()))
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match=rf"{path.name}: .* over the limit"):
+            read_scan(path)
+    np.savez_compressed(tmp_path / "a.npz", np.zeros((10_000, 3)))
+    monkeypatch.setattr(limits, "MOST_BYTES", 10_000)
+    with pytest.raises(InputError, match="over the limit"):
+        read_scan(tmp_path / "a.npz")
+
+
 def test_a_pickled_array_is_not_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
     with pytest.raises(InputError, match="allow_pickle"):
@@ -64,7 +117,7 @@ def test_meshes_are_sampled_by_area_alike_in_every_format(tmp_path):
             box.vertices, np.random.default_rng(len(suffix) + ord(suffix[1])).permutation(box.faces)
         ).export(tmp_path / f"a.{suffix}")
     (tmp_path / "fused.off").write_text((tmp_path / "a.off").read_text().replace("OFF\n", "OFF"))
-    first, *others = map(read_scan, tmp_path.iterdir())
+    first, *others = (read_scan(path).xyz for path in tmp_path.iterdir())
     assert all(np.allclose(first, other) for other in others)
     assert np.isclose(np.abs(first), [0.5, 1, 4]).mean(0) == pytest.approx(
         np.array([16, 8, 2]) / 26, abs=0.02

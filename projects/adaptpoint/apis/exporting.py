@@ -26,6 +26,7 @@ class _OneScan(nn.Module):
         self.model, self.sample, self.up_axis = inferencer.model, inferencer.sample, up_axis
 
     def forward(self, scan: Tensor) -> Tensor:
+        scan = scan[scan.isfinite().all(1)]
         batch = self.model.data_preprocessor({"points": self.sample(scan[None], self.up_axis).xyz})
         return self.model.logits(batch)[0]
 

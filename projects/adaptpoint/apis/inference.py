@@ -21,12 +21,14 @@ from ..io.scans import checked_scan, read_scan, scan_files
 from ..progress import tracked
 
 Prediction = dict[str, Any]
+_DROPPED = -1
 
 
 class _Prepared(NamedTuple):
     file: str | None
+    dropped: int
     sample: Sample
-    nearest: Tensor | None  # for segmentation: each scan point's nearest sampled point
+    nearest: Tensor | None  # for segmentation: each row's nearest sampled point
 
 
 class PointCloudInferencer(BaseInferencer):
@@ -111,14 +113,15 @@ class PointCloudInferencer(BaseInferencer):
     def _prepared(self, item: Any, up_axis: str) -> _Prepared:
         file = os.fspath(item) if isinstance(item, str | os.PathLike) else None
         points = item.detach().cpu() if isinstance(item, Tensor) else item
-        xyz = torch.from_numpy(
-            checked_scan(points, "an array") if file is None else read_scan(file)
-        )[None]
+        positions = checked_scan(points, "an array") if file is None else read_scan(file)
+        xyz = torch.from_numpy(positions.xyz)[None]
         sample = self.sample(xyz, up_axis)
-        nearest = (
-            ops.knn(ops.gather(xyz, sample.rows), xyz, 1)[1].flatten() if self.segments else None
-        )
-        return _Prepared(file, sample, nearest)
+        nearest = None
+        if self.segments:
+            nearest = torch.full(positions.measured.shape, _DROPPED)
+            found = ops.knn(ops.gather(xyz, sample.rows), xyz, 1)[1]
+            nearest[torch.from_numpy(positions.measured)] = found.flatten()
+        return _Prepared(file, positions.dropped, sample, nearest)
 
     @torch.no_grad()
     def forward(self, inputs: Any, **options: Any) -> Tensor:
@@ -136,10 +139,11 @@ class PointCloudInferencer(BaseInferencer):
             {"label": self.metainfo["classes"][label], "score": score}
             for label, score in zip(labels.tolist(), scores.tolist(), strict=True)
         ]
-        return {"file": item.file, **ranked[0], "top_k": ranked}
+        return {"file": item.file, **ranked[0], "top_k": ranked, "dropped_rows": item.dropped}
 
     def _parts(self, item: _Prepared, logits: Tensor, label: int) -> Prediction:
-        """`parts` has one index into `part_names` for every point of the scan, in its order."""
+        """`parts` has one index into `part_names` for each row of the scan, or −1 if dropped."""
+        assert item.nearest is not None
         own = np.flatnonzero(np.array(self.metainfo["part_owners"]) == label).tolist()
         scores, parts = logits[:, own].softmax(1).max(1)
         return {
@@ -147,7 +151,8 @@ class PointCloudInferencer(BaseInferencer):
             "label": self.metainfo["classes"][label],
             "score": scores.mean().item(),
             "part_names": [self.metainfo["parts"][part] for part in own],
-            "parts": parts[item.nearest].tolist(),
+            "parts": parts[item.nearest].where(item.nearest != _DROPPED, _DROPPED).tolist(),
+            "dropped_rows": item.dropped,
         }
 
     def visualize(self, *args: Any, **options: Any) -> Any:

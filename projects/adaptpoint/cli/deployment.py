@@ -49,7 +49,9 @@ def predict(args: Namespace) -> int:
     if args.json:
         print(json.dumps(answers["predictions"]))
     for prediction in () if args.json else answers["predictions"]:
-        print(printable(f"{prediction['file']}: {_summary(prediction)}"))
+        dropped = prediction["dropped_rows"]
+        remark = f" (NaN or infinite rows dropped: {dropped:,})" if dropped else ""
+        print(printable(f"{prediction['file']}: {_summary(prediction)}{remark}"))
     for error in answers["errors"]:
         print(f"adaptpoint: error: {printable(error)}", file=sys.stderr)
     return 1 if answers["errors"] else 0

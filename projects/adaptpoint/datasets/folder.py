@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from mmengine.logging import print_log
 
 from ..errors import InputError, require
 from ..geometry.scans import check_up_axis
@@ -50,6 +51,14 @@ def _list_entries(root: Path) -> list[_Entry]:
     if any(entry.split for entry in entries) and (loose := [e for e in entries if not e.split]):
         raise InputError(
             f"{root / loose[0].name}: is not in <class>/<train|val|test>/, as the other scans are"
+        )
+    labels = {entry.label for entry in entries}
+    splits = [folder for folder in folders if folder.name.lower() in _SPLIT_FOLDERS]
+    for folder in [own for split in splits for own in _subfolders(split)] if by_split else folders:
+        require(
+            folder.name in labels,
+            f"{folder}: this class has no scan of a known kind ({' '.join(READERS)}). "
+            "If it is no class, move it away",
         )
     return entries
 
@@ -146,11 +155,21 @@ class ScanFolder(CloudDataset):
                 not self.members["train"],
                 f"{self.root}: class {min(untrained)!r} has no training scans",
             )
+        self._log_dropped(entries)
         labels = {name: label for label, name in enumerate(self.classes)}
         return {
             "points": torch.from_numpy(np.stack([self.scans[entry].xyz for entry in entries])),
             "label": torch.tensor([labels[entry.label] for entry in entries]),
         }
+
+    def _log_dropped(self, entries: list[_Entry]) -> None:
+        if counts := {e.name: self.scans[e].dropped for e in entries if self.scans[e].dropped}:
+            worst = max(counts, key=counts.__getitem__)
+            print_log(
+                f"Dropped {sum(counts.values()):,} NaN or infinite rows from {len(counts)} of the "
+                f"{len(entries)} {self.split} scans; {worst} had the most, {counts[worst]:,}",
+                "current",
+            )
 
     @property
     def metainfo(self) -> dict[str, Any]:

@@ -25,6 +25,7 @@ _FAULTS_SHOWN = 5
 class Scan(NamedTuple):
     xyz: Array
     digest: str  # of the file's bytes
+    dropped: int  # rows with no finite position
 
 
 def load_scans(root: Path, paths: list[Path], count: int, up_axis: str) -> list[Scan]:
@@ -58,25 +59,21 @@ def _digest(content: bytes) -> str:
 
 
 def _parse(path: Path, count: int, up_axis: str) -> Scan:
-    sample = sample_scan(torch.from_numpy(read_scan(path))[None], count, up_axis)
-    return Scan(sample.xyz[0].numpy(), _digest(path.read_bytes()))
+    positions = read_scan(path)
+    sample = sample_scan(torch.from_numpy(positions.xyz)[None], count, up_axis)
+    return Scan(sample.xyz[0].numpy(), _digest(path.read_bytes()), positions.dropped)
 
 
 def _read_cache(path: Path) -> dict[str, Scan]:
     try:
         with np.load(path) as stored:
-            return dict(
-                zip(
-                    stored["stamps"].tolist(),
-                    map(Scan, stored["xyz"], stored["digests"].tolist()),
-                    strict=True,
-                )
-            )
+            scans = map(Scan, stored["xyz"], stored["digests"].tolist(), stored["dropped"].tolist())
+            return dict(zip(stored["stamps"].tolist(), scans, strict=True))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return {}
 
 
 def _write_cache(path: Path, scans: dict[str, Scan]) -> None:
-    xyz, digests = zip(*scans.values(), strict=True)
+    xyz, digests, dropped = zip(*scans.values(), strict=True)
     with contextlib.suppress(InputError), replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, stamps=list(scans), xyz=np.stack(xyz), digests=digests)
+        np.savez(file, stamps=list(scans), xyz=np.stack(xyz), digests=digests, dropped=dropped)

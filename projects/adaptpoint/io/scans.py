@@ -2,17 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError, require
 from .files import PathLike, existing_file
+from .limits import check_count, check_size
 from .meshes import read_mesh_or_ply
-from .text import Array, read_xyz
+from .text import Array, TextTable
 
 _RAW_COLUMNS = 11  # ScanObjectNN: position, normal, colour, instance, class
 _NPZ_KEYS = ("points", "xyz", "vertices", "data", "pos", "coord")
+
+
+class Positions(NamedTuple):
+    xyz: Array  # (N, 3) float64, all finite
+    measured: Array  # a flag for each row of the source: whether it is in `xyz`
+
+    @property
+    def dropped(self) -> int:
+        return len(self.measured) - len(self.xyz)
 
 
 def _first_three(path: Path, table: Array) -> Array:
@@ -61,7 +71,11 @@ def _read_pcd(path: Path) -> Array:
     require(
         len(xyz) == declared, f"{path}: is truncated: it has {len(xyz)} of its {declared} points"
     )
-    return xyz[~np.isnan(xyz).all(1)]  # the format's mark for a ray that hit nothing
+    return xyz
+
+
+def _read_text(path: Path) -> Array:
+    return TextTable(path, 3).xyz(finite=False)
 
 
 def _read_scanobjectnn(path: Path) -> Array:
@@ -76,7 +90,7 @@ def _read_scanobjectnn(path: Path) -> Array:
 
 READERS: dict[str, Callable[[Path], Any]] = {
     **dict.fromkeys((".ply", ".off", ".obj", ".stl"), read_mesh_or_ply),
-    **dict.fromkeys((".xyz", ".txt", ".pts", ".csv", ".tsv"), read_xyz),
+    **dict.fromkeys((".xyz", ".txt", ".pts", ".csv", ".tsv"), _read_text),
     **dict.fromkeys((".npy", ".npz"), _read_numpy),
     **dict.fromkeys((".las", ".laz"), _read_las),
     ".pcd": _read_pcd,
@@ -84,13 +98,14 @@ READERS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-def read_scan(path: PathLike) -> Array:
+def read_scan(path: PathLike) -> Positions:
     """A mesh gives points drawn from its surface by area."""
     path = existing_file(path)
     kind = path.suffix.lower()
     require(kind in READERS, f"{path}: is of no known kind; these are: {' '.join(READERS)}")
     require(path.stat().st_size, f"{path}: is empty")
     try:
+        check_size(path)
         xyz = READERS[kind](path)
     except InputError:
         raise
@@ -100,19 +115,20 @@ def read_scan(path: PathLike) -> Array:
     return checked_scan(xyz, path)
 
 
-def checked_scan(points: Any, origin: object) -> Array:
+def checked_scan(points: Any, origin: object) -> Positions:
+    """Rows with NaN or infinity, which depth cameras write for missing returns, are dropped."""
     xyz = np.asarray(points)
     require(
         xyz.ndim == 2 and xyz.shape[1] >= 3, f"{origin}: has shape {xyz.shape}, not (points, 3)"
     )
     require(len(xyz), f"{origin}: has no points")
+    check_count(origin, len(xyz))
     xyz = np.require(xyz[:, :3], np.float64, ["C", "W", "E"])
-    if not np.isfinite(xyz).all():
-        raise InputError(
-            f"{origin}: point {np.isfinite(xyz).all(1).argmin()} has NaN or infinite coordinates"
-        )
+    measured = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2])
+    require(measured.any(), f"{origin}: every point has NaN or infinite coordinates")
+    xyz = xyz if measured.all() else xyz[measured]
     require((xyz != xyz[0]).any(), f"{origin}: all of its points lie at one position")
-    return xyz
+    return Positions(xyz, measured)
 
 
 def is_hidden(path: Path) -> bool:

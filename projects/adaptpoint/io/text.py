@@ -1,6 +1,7 @@
 """Tables of numbers as text, one point to a row."""
 
 import csv
+import math
 import re
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
@@ -19,6 +20,7 @@ _AXIS_NAMES = {"easting": "x", "east": "x", "northing": "y", "north": "y"}
 _AXIS_NAMES |= dict.fromkeys(("elevation", "elev", "height", "altitude"), "z")
 # A spreadsheet's #DIV/0! or #N/A is a faulty cell, not a comment.
 _BLANK_OR_COMMENT = re.compile(r"""[\s,;|"]*(?:$|//|#(?!N/A|[A-Z/0]+[!?]))""")
+_WINDOWS_NAN = re.compile(r"-?(?:nan\(\w+\)|1[.,]#(?:QNAN|IND|INF)0*)")  # as its printf writes it
 _UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]")
 _AXIS = re.compile(
     r"(?:(?:pos|position|points?|coord)[ ._:]?)?([xyz])(?:[ _-]?(?:m|mm|cm|ft|pos|coord\w*))?"
@@ -30,7 +32,7 @@ class TextTable:
 
     Title, header and count lines may come before them, and blank rows and comments anywhere. A
     comma is a decimal mark where something else separates the cells. `values` is float64, with NaN
-    where a cell is empty or holds text.
+    where a cell is empty or holds text, which `is_text` marks.
     """
 
     def __init__(self, path: PathLike, columns: int, rows: int | None = None) -> None:
@@ -50,18 +52,24 @@ class TextTable:
             self.values = np.loadtxt(
                 body, delimiter=self.separator, quotechar='"', ndmin=2, comments=None
             )
+            self.is_text = np.zeros_like(self.values, bool)
         except ValueError:  # some cell is empty or text, which matters only if it is a coordinate
-            self.values = self._cell_by_cell(len(body))
+            cells = self._cell_by_cell(len(body))
+            self.values, self.is_text = cells.astype(float), np.equal(cells, None)  # type: ignore[call-overload]
 
-    def xyz(self) -> Array:
-        """The columns that the header names x, y and z, or else the first three."""
+    def xyz(self, finite: bool = True) -> Array:
+        """The columns that the header names x, y and z, or else the first three.
+
+        Without `finite`, NaN and infinity pass where the file spells them out.
+        """
         numbers = self._named_columns() if self.names else self._leading_columns()
         xyz = self.values[:, numbers]
-        if len(broken := np.flatnonzero(~np.isfinite(xyz).all(1))):
+        faulty = ~np.isfinite(xyz) if finite else self.is_text[:, numbers]
+        if len(broken := np.flatnonzero(faulty.any(1))):
             number, line = next(islice(self._rows(), broken[0], None))
             raise InputError(
-                f"{self.path}: line {number} has a coordinate that is missing, NaN, "
-                f"infinite or not a number: {line.strip()[:60]!r}"
+                f"{self.path}: line {number} has a coordinate that is missing or is not a finite "
+                f"number: {line.strip()[:60]!r}"
             )
         return xyz
 
@@ -150,7 +158,7 @@ class TextTable:
                 f"{self.path}: line {number} has {found} values, "
                 f"but line {self.start + 1} has {wanted}",
             )
-        return np.array(table, float)
+        return np.array(table, object)
 
 
 def read_xyz(path: PathLike, rows: int | None = None) -> Array:
@@ -193,7 +201,7 @@ def _number(cell: str) -> float | None:
     try:
         return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
-        return None
+        return math.nan if _WINDOWS_NAN.fullmatch(cell) else None
 
 
 def _count_numbers(cells: list[str]) -> int:
