@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 from rich.console import Console
@@ -8,9 +8,9 @@ from rich.progress import track
 Item = TypeVar("Item")
 
 
-def tracked(items: Sequence[Item], description: str) -> Iterable[Item]:
+def tracked(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     """Iterate under a progress bar on standard error, if that is a terminal."""
     console = Console(stderr=True)
     if not console.is_terminal:
         return items
-    return track(items, escape(description), console=console, transient=True)
+    return track(items, escape(description), total, console=console, transient=True)

@@ -4,6 +4,7 @@ from .attacking import attack
 from .config import load_config
 from .conversion import convert
 from .exporting import export
+from .fetching import fetch
 from .inference import PointCloudInferencer
 from .pictures import show
 from .reporting import report

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
-from . import analysis, deployment, runs
+from . import analysis, data, deployment, runs
 from .arguments import import_projects
 
 
@@ -18,7 +18,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (runs, deployment, analysis):
+    for module in (runs, data, deployment, analysis):
         module.add_commands(commands)
     return parser
 

@@ -1,4 +1,4 @@
-"""train, test, corrupt, convert and list."""
+"""train, test, convert and list."""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -31,11 +31,6 @@ def add_commands(commands: Any) -> None:
     add_config(parser)
     parser.add_argument("checkpoint")
     _add_scoring(parser)
-
-    parser = add_command(commands, "corrupt", corrupt)
-    add_config(parser)
-    parser.add_argument("--out", required=True, metavar="D", help="the folder for the 36 files")
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="default: 0")
 
     parser = add_command(commands, "convert", convert)
     add_config(parser)
@@ -113,17 +108,6 @@ def test(args: Namespace) -> None:
     from .. import apis
 
     apis.test(_run_config(args, {}), args.checkpoint)
-
-
-def corrupt(args: Namespace) -> None:
-    """Write a corrupted suite of a config's test set, in the official layout."""
-    from .. import apis
-
-    apis.write_suite(config_from(args), args.out, args.seed)
-    print(
-        f"Wrote a generated suite (seed {args.seed}) to {args.out}. "
-        "It is not the official benchmark."
-    )
 
 
 def convert(args: Namespace) -> None:

@@ -19,7 +19,7 @@ from ..pipelines import Steps, compose
 from ..registry import FUNCTIONS
 
 Clouds = dict[str, Tensor]  # a whole split, with the keys of a batch
-WHERE_TO_GET = ". Name the dataset's folder with --data-root; docs/datasets.md says where to get it"
+WHERE_TO_GET = ". Name the dataset's folder with --data-root, or get it with `adaptpoint fetch`"
 
 
 class CloudDataset(Dataset):
