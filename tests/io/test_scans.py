@@ -124,7 +124,7 @@ def test_meshes_are_sampled_by_area_alike_in_every_format(tmp_path):
     )
 
 
-@pytest.mark.parametrize("size", [50, 3000])
+@pytest.mark.parametrize("size", [50, 3000, 70_000])
 def test_sampling_ignores_units_place_and_order_even_on_a_lattice(size):
     xyz = torch.randint(500, (1, size, 3)).double() / 100
     moved = (xyz[:, torch.randperm(size)] + 5e6) * 1000

@@ -11,6 +11,7 @@ from .frames import normalize
 
 _Y_UP = {"x": [1, 0, 2], "y": [0, 1, 2], "z": [0, 2, 1]}  # the swap that ModelNet's releases used
 _CANDIDATES_PER_POINT = 4
+_POINTS_AT_ONCE = 2**16  # so that hashing a large scan stays in cache
 _CELLS, _STEPS = 2**12, 2**8  # along an axis, and along a cell
 _PRIME, _MULTIPLIERS = 274_877_906_899, (169_883_889_217, 207_499_175_863, 156_637_268_489)
 
@@ -37,11 +38,13 @@ def grid_steps(xyz: Tensor) -> tuple[Tensor, Tensor]:
     xyz = xyz.double()
     offsets = xyz - xyz.amin(1, keepdim=True)
     step = offsets.amax((1, 2), keepdim=True).clamp_min(1e-30) / (_CELLS * _STEPS - 1)
-    return (offsets / step + 0.5).long(), step
+    return offsets.div_(step).add_(0.5).long(), step
 
 
 def scattered_keys(steps: Tensor) -> Tensor:
     """A rank for each point that looks random, but follows from its position alone."""
+    if not torch.jit.is_tracing() and steps.shape[1] > _POINTS_AT_ONCE:
+        return torch.cat([scattered_keys(some) for some in steps.split(_POINTS_AT_ONCE, 1)], 1)
     cells = torch.div(steps, _STEPS, rounding_mode="trunc")
     rests = steps - cells * _STEPS
     hashed = sum(cells[..., axis] * factor for axis, factor in enumerate(_MULTIPLIERS)) % _PRIME
