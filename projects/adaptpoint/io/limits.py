@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import require
 
-MOST_POINTS = 50_000_000  # sampling so many takes about 9 GB
+MOST_POINTS = 50_000_000  # sampling so many takes about 7 GB
 MOST_BYTES = 2 * 2**30
 LINE_BASED = (".xyz", ".txt", ".pts", ".csv", ".tsv", ".obj", ".off")
 _HEADER_BYTES = 2**16
