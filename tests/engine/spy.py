@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 from pathlib import Path
 
 import torch
@@ -11,7 +12,9 @@ from adaptpoint.registry import HOOKS
 
 
 @atexit.register  # before the runner's own, so it runs after
-def fail_if_gloo_outlives_the_job():
+def fail_if_gloo_outlives_a_finished_job():
+    if hasattr(sys, "last_value"):  # it is failing already
+        return
     if any("pt_gloo" in path.read_text() for path in Path("/proc/self/task").glob("*/comm")):
         os._exit(4)
 
