@@ -8,7 +8,7 @@ from ..errors import require
 
 MOST_POINTS = 50_000_000  # sampling so many takes about 7 GB
 MOST_BYTES = 2 * 2**30
-LINE_BASED = (".xyz", ".txt", ".pts", ".csv", ".tsv", ".obj", ".off")
+_LINE_BASED = (".xyz", ".txt", ".pts", ".csv", ".tsv", ".obj", ".off")
 _HEADER_BYTES = 2**16
 _DECLARED = re.compile(rb"^(?:element\s+(?:vertex|face)|POINTS)\s+(\d+)", re.MULTILINE)
 
@@ -24,7 +24,7 @@ def check_size(path: Path) -> None:
     """A small file may unpack to a huge scan, so its header counts too."""
     kind = path.suffix.lower()
     _check_bytes(path, path.stat().st_size)
-    if kind in LINE_BASED:
+    if kind in _LINE_BASED:
         with path.open("rb") as file:
             blocks = iter(lambda: file.read(2**20), b"")
             check_count(path, sum(block.count(b"\n") for block in blocks), "lines")
