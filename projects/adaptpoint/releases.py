@@ -7,7 +7,7 @@ _POINTCLOUD_C = "https://pointcloud-c.github.io/download.html"
 
 
 class Release(NamedTuple):
-    dataset: str  # the registered type that reads it
+    dataset: str  # the last word of the configs that read it
     folder: str  # where the configs look, under data/
     landmarks: tuple[str, ...]  # paths from the top of that folder, one for each known layout
     test_clouds: int
@@ -23,7 +23,7 @@ class Release(NamedTuple):
 
 RELEASES = {
     "modelnet40": Release(
-        "ModelNet40",
+        "modelnet40",
         "modelnet40_ply_hdf5_2048",
         ("ply_data_test0.h5", "modelnet40_test.txt"),
         2468,
@@ -32,7 +32,7 @@ RELEASES = {
         "c9ab8e6dfb16f67afdab25e155c79e59",
     ),
     "scanobjectnn": Release(
-        "ScanObjectNN",
+        "scanobjectnn",
         "h5_files",
         ("main_split/test_objectdataset_augmentedrot_scale75.h5",),
         2882,
@@ -40,7 +40,7 @@ RELEASES = {
         inner="main_split",
     ),
     "shapenetpart": Release(
-        "ShapeNetPart",
+        "shapenetpart",
         "shapenet_part_seg_hdf5_data",
         ("ply_data_test0.h5", "train_test_split/shuffled_test_file_list.json"),
         2874,
@@ -48,10 +48,10 @@ RELEASES = {
         f"{_STANFORD}shapenet_part_seg_hdf5_data.zip",
     ),
     "modelnet_c": Release(
-        "ModelNet40", "modelnet_c", ("clean.h5",), 2468, f"ModelNet-C from {_POINTCLOUD_C}"
+        "modelnet40", "modelnet_c", ("clean.h5",), 2468, f"ModelNet-C from {_POINTCLOUD_C}"
     ),
     "scanobjectnn_c": Release(
-        "ScanObjectNN",
+        "scanobjectnn",
         "scanobjectnn_c",
         ("clean.h5",),
         2882,
@@ -59,6 +59,6 @@ RELEASES = {
         "https://drive.google.com/drive/folders/1CD_jOlXUqx_out7xoph_Ymz7EaHgElLW",
     ),
     "shapenet_c": Release(
-        "ShapeNetPart", "shapenet_c", ("clean.h5",), 2874, f"ShapeNet-C from {_POINTCLOUD_C}"
+        "shapenetpart", "shapenet_c", ("clean.h5",), 2874, f"ShapeNet-C from {_POINTCLOUD_C}"
     ),
 }

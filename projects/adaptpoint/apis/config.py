@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ..catalog import config_path
+from ..catalog import CONFIGS, config_path
 from ..errors import InputError, blaming, require
 from ..io.files import PathLike
 
@@ -83,6 +83,14 @@ def load_config(
                 if isinstance(wrapper, dict):
                     wrapper["amp"] = True
     return cfg
+
+
+def dataset_config(dataset: str) -> Config:
+    """The loaders and the metric of a dataset, by the last word of a config's name."""
+    folder = CONFIGS / "_base_/datasets"
+    known = sorted({path.stem for path in folder.glob("*.py")} - {"loaders"})
+    require(dataset in known, f"dataset must be one of {', '.join(known)}, not {dataset!r}")
+    return Config.fromfile(folder / f"{dataset}.py")
 
 
 def _set_on_datasets(cfg: Config, key: str, value: str) -> None:

@@ -12,6 +12,7 @@ from ..io.download import download
 from ..io.files import PathLike
 from ..registry import DATASETS
 from ..releases import RELEASES, Release
+from .config import dataset_config
 
 
 class Fetched(NamedTuple):
@@ -79,17 +80,23 @@ def _top(release: Release, members: list[archives.Member], origin: str) -> PureP
 
 def _checked(release: Release, folder: Path) -> Fetched:
     root, remarks = folder / release.inner, []
-    points = 2048 if release.dataset == "ShapeNetPart" else 1024
-    options = {"type": release.dataset, "data_root": root, "num_points": points}
+    cfg = dataset_config(release.dataset)
+    train, test = (
+        {**loader.dataset, "data_root": root}
+        for loader in (cfg.train_dataloader, cfg.test_dataloader)
+    )
     if release.is_suite:
-        suite = StoredSuite(DATASETS.build(options | {"split": "test", "lazy_init": True}), root)
+        suite = StoredSuite(DATASETS.build(test | {"lazy_init": True}), root)
         count = len(suite.clean["label"])
         remarks += ["It is a generated suite, not the benchmark."] * (suite.kind == "generated")
     else:
-        _, count = (len(DATASETS.build(options | {"split": split})) for split in ("train", "test"))
+        DATASETS.build(train)
+        count = len(DATASETS.build(test))
     if count != release.test_clouds:
         # The files of different benchmarks have the same names, and their labels may fit too.
         for other in RELEASES.values():
-            require(count != other.test_clouds, f"{root}: has {other.dataset}'s {count:,} clouds")
+            if count == other.test_clouds:
+                name = dataset_config(other.dataset).test_dataloader.dataset.type
+                raise InputError(f"{root}: has {name}'s {count:,} clouds")
         remarks.append(f"The official release has {release.test_clouds:,} test clouds.")
     return Fetched(root, count, remarks)

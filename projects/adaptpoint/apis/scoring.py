@@ -4,19 +4,17 @@ import sys
 from typing import Any
 
 import torch
-from mmengine.config import Config
 from torch import nn
 
-from ..catalog import CONFIGS
 from ..datasets.base import Clouds, select
 from ..datasets.suites import open_suite
-from ..errors import require
 from ..evaluation import PartIoU, Scoring
 from ..evaluation.results import Results
 from ..io.files import PathLike
 from ..models import CloudPreprocessor
 from ..pipelines import Steps
 from ..registry import DATASETS, METRICS
+from .config import dataset_config
 
 
 def score(
@@ -35,10 +33,7 @@ def score(
     from `data_root`. Clouds are fed as they are stored, after any `transforms`. A part segmenter
     also gets the (B,) categories, and gives (B, N, parts). Other options are those of `Scoring`.
     """
-    folder = CONFIGS / "_base_/datasets"
-    known = sorted({path.stem for path in folder.glob("*.py")} - {"loaders"})
-    require(dataset in known, f"dataset must be one of {', '.join(known)}, not {dataset!r}")
-    cfg = Config.fromfile(folder / f"{dataset}.py")
+    cfg = dataset_config(dataset)
     root = {} if data_root is None else {"data_root": data_root}
     test_set = DATASETS.build({**cfg.test_dataloader.dataset, **root, "lazy_init": True})
     metric = METRICS.build(cfg.test_evaluator)
