@@ -15,7 +15,7 @@ from ..adversarial import ATTACKS
 from ..adversarial.campaign import FORMAT_VERSION, Campaign, Defender, read_mark
 from ..datasets import CloudDataset
 from ..engine.checkpoints import check_trained_on
-from ..engine.devices import default_device, fix_thread_count, keep_freed_pages
+from ..engine.devices import default_device, prepare_process
 from ..engine.loading import load_model
 from ..errors import blaming, require
 from ..evaluation import write_results
@@ -52,8 +52,7 @@ def attack(
     require(
         min(given) > 0 and seed >= 0, "samples, rounds, steps and the batch size must be positive"
     )
-    keep_freed_pages()
-    fix_thread_count()
+    prepare_process()
     with blaming(cfg):
         dataset = DATASETS.build(cfg.test_dataloader.dataset)
     campaign = Campaign(dataset, samples, seed, batch_size)

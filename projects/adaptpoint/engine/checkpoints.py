@@ -1,4 +1,4 @@
-"""Checkpoint files: mmengine's layout, holding plain data only. See docs/checkpoints.md."""
+"""Checkpoint files: mmengine's layout, holding plain data only. See docs/formats.md."""
 
 import io
 import json
@@ -38,9 +38,8 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return getattr(value, "__name__", None) or str(
-        value
-    )  # a class in a config: its registered name
+    # A class in a config becomes its registered name.
+    return getattr(value, "__name__", None) or str(value)
 
 
 def recipe_digest(cfg: Config) -> str:

@@ -15,6 +15,11 @@ def default_device() -> str:
     return "cpu" if get_device() == "mps" else get_device()
 
 
+def prepare_process() -> None:
+    keep_freed_pages()
+    _fix_thread_count()
+
+
 def keep_freed_pages() -> None:
     """Keep glibc from handing a step's large tensors back to the system.
 
@@ -30,7 +35,7 @@ def keep_freed_pages() -> None:
     libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def fix_thread_count() -> None:
+def _fix_thread_count() -> None:
     """Keep OpenMP from dropping threads when the machine is busy.
 
     That would change the order of torch's sums, and so a run's result. Importing an OpenCV built

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..registry import OPTIMIZERS
 
-_NARROW = 16  # a matrix this narrow reads coordinates or writes classes, and is left to AdamW
+_NARROW = 16  # a matrix this narrow, such as one that reads coordinates, is left to AdamW
 _MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.775, 2.0315  # as published: steep at 0, so that five rounds suffice
 
@@ -28,7 +28,7 @@ def orthogonalized(matrix: Tensor) -> Tensor:
 
 @OPTIMIZERS.register_module()
 class MuonAdamW(torch.optim.AdamW):
-    """Muon (Jordan et al. 2024) for the hidden layers' matrices, and AdamW for the rest.
+    """Muon (Jordan et al. 2024) for all but the narrowest matrices, and AdamW for the rest.
 
     Muon's steps are scaled to the size of AdamW's, so one rate and one weight decay serve both.
     torch's own Muon takes only matrices, and is missing before version 2.9.

@@ -15,7 +15,7 @@ from torch import nn
 from ..errors import blaming, require
 from ..registry import DATASETS, RUNNERS
 from .checkpointing import CheckpointingRunner
-from .devices import default_device, fix_thread_count, keep_freed_pages
+from .devices import default_device, prepare_process
 from .optim import NetworkOptimWrapper, each_wrapper
 
 # mmengine's start-up report and its notes to itself go to the log file only.
@@ -44,8 +44,7 @@ class AdaptPointRunner(CheckpointingRunner):
         return super().from_cfg(cfg)
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
-        keep_freed_pages()
-        fix_thread_count()
+        prepare_process()
         if self.distributed and not dist.is_distributed() and not torch.cuda.is_available():
             require(
                 "RANK" in os.environ,

@@ -5,10 +5,11 @@ import zipfile
 from pathlib import Path
 
 from ..errors import require
+from .text import TEXT_KINDS
 
 MOST_POINTS = 50_000_000  # sampling so many takes about 7 GB
 MOST_BYTES = 2 * 2**30
-_LINE_BASED = (".xyz", ".txt", ".pts", ".csv", ".tsv", ".obj", ".off")
+_LINE_BASED = (*TEXT_KINDS, ".obj", ".off")
 _HEADER_BYTES = 2**16
 _DECLARED = re.compile(rb"^(?:element\s+(?:vertex|face)|POINTS)\s+(\d+)", re.MULTILINE)
 

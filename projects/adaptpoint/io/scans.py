@@ -10,7 +10,7 @@ from ..errors import InputError, require
 from .files import PathLike, existing_file
 from .limits import check_count, check_size
 from .meshes import read_mesh_or_ply
-from .text import Array, TextTable
+from .text import TEXT_KINDS, Array, TextTable
 
 _RAW_COLUMNS = 11  # ScanObjectNN: position, normal, colour, instance, class
 _NPZ_KEYS = ("points", "xyz", "vertices", "data", "pos", "coord")
@@ -90,7 +90,7 @@ def _read_scanobjectnn(path: Path) -> Array:
 
 READERS: dict[str, Callable[[Path], Any]] = {
     **dict.fromkeys((".ply", ".off", ".obj", ".stl"), read_mesh_or_ply),
-    **dict.fromkeys((".xyz", ".txt", ".pts", ".csv", ".tsv"), _read_text),
+    **dict.fromkeys(TEXT_KINDS, _read_text),
     **dict.fromkeys((".npy", ".npz"), _read_numpy),
     **dict.fromkeys((".las", ".laz"), _read_las),
     ".pcd": _read_pcd,

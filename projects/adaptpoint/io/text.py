@@ -14,6 +14,7 @@ from .files import PathLike, read_text
 
 Array = np.ndarray[Any, Any]
 
+TEXT_KINDS = (".xyz", ".txt", ".pts", ".csv", ".tsv")
 _SEPARATORS = ";|\t,"  # in the order of precedence; without any, spaces separate
 _LONGEST_PREAMBLE = 200
 _AXIS_NAMES = {"easting": "x", "east": "x", "northing": "y", "north": "y"}
