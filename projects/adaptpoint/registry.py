@@ -22,6 +22,10 @@ OPTIM_WRAPPER_CONSTRUCTORS = _child(root.OPTIM_WRAPPER_CONSTRUCTORS, "engine")
 PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS, "engine")
 RUNNERS = _child(root.RUNNERS, "engine")
 
+# Kinds that mmengine has no registry for.
+CORRUPTIONS = Registry("corruption", scope="adaptpoint", locations=["adaptpoint.datasets"])
+SUITES = Registry("suite", scope="adaptpoint", locations=["adaptpoint.datasets"])
+
 # mmengine looks these up under the default scope, and warns where the scope has none.
 DATA_SAMPLERS = _child(root.DATA_SAMPLERS)
 EVALUATOR = _child(root.EVALUATOR)
