@@ -11,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/adaptpoint show imitator adaptpoint_pointnext_synthetic $(DEMO)/epoch_8.pth --out $(DEMO)/imitated.png
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
