@@ -7,26 +7,40 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
-from ..batch import Batch
+from ..batch import (
+    DECLARATIONS,
+    Batch,
+    check_declarations,
+    concatenate_clouds,
+    declarations,
+    select_clouds,
+)
 from ..errors import require
 from ..io.files import PathLike
 from ..io.hdf5 import read_clouds
 from ..pipelines import Steps, compose
 from ..registry import FUNCTIONS
 
-Clouds = dict[str, Tensor]  # a whole split, with the keys of a batch
+Clouds = Batch  # a whole split: a tensor for each key, and any declarations
 WHERE_TO_GET = ". Name the dataset's folder with --data-root, or get it with `adaptpoint fetch`"
 
 
 class CloudDataset(Dataset):
     """A subclass gives `name`, `classes` and `load`.
 
-    `pipeline` runs on each sample, in the loader's workers. The shipped configs leave it empty and
-    transform whole batches on the device instead; see `CloudPreprocessor`.
+    Args:
+        split: one of `splits`.
+        num_points: the points in a cloud.
+        pipeline: transforms that run on each sample, in the loader's workers. The shipped configs
+            leave it empty and transform whole batches on the device; see `CloudPreprocessor`.
+        lazy_init: whether to wait with `load` until the clouds are needed.
+        point_keys: the further keys of `load` that hold (clouds, points, ...) values, which then
+            follow their points through every transform. None keeps the class attribute.
+        directions: the first channel in `points` of each 3-vector that turns with the cloud, such
+            as `(3,)` for normals after xyz. None keeps the class attribute.
     """
 
     name: str
@@ -36,15 +50,27 @@ class CloudDataset(Dataset):
     up_axis = "y"  # in the files; loaded clouds are always y-up
     unit_ball = True  # whether the stored clouds are normalised
     benchmark: str | None = None  # the official corrupted suite with these classes
+    point_keys: Sequence[str] = ()
+    directions: Sequence[int] = ()
 
     def __init__(
-        self, split: str, num_points: int, pipeline: Steps = (), lazy_init: bool = False
+        self,
+        split: str,
+        num_points: int,
+        pipeline: Steps = (),
+        lazy_init: bool = False,
+        point_keys: Sequence[str] | None = None,
+        directions: Sequence[int] | None = None,
     ) -> None:
         require(
             split in self.splits, f"split must be one of {', '.join(self.splits)}, not {split!r}"
         )
         require(num_points > 0, f"num_points must be positive, not {num_points}")
         self.split, self.num_points = split, num_points
+        if point_keys is not None:
+            self.point_keys = point_keys
+        if directions is not None:
+            self.directions = directions
         self.pipeline = compose(pipeline)
         self._clouds: Clouds | None = None
         if not lazy_init:
@@ -59,8 +85,18 @@ class CloudDataset(Dataset):
 
     def full_init(self) -> Clouds:
         if self._clouds is None:
-            self._clouds = self.load()
+            self._clouds = self._with_declarations(self.load())
         return self._clouds
+
+    @property
+    def declarations(self) -> Batch:
+        """Those of `point_keys` and `directions` that are not empty."""
+        return declarations({"point_keys": self.point_keys, "directions": self.directions})
+
+    def _with_declarations(self, clouds: Clouds) -> Clouds:
+        clouds = clouds | self.declarations
+        check_declarations(clouds, self.name)
+        return clouds
 
     @property
     def clouds(self) -> Clouds:
@@ -76,6 +112,8 @@ class CloudDataset(Dataset):
         }
         if self.parts:
             metainfo |= {"parts": self.part_names, "part_owners": self.part_owners}
+        for name, entries in declarations(self._clouds or self.declarations).items():
+            metainfo[name] = list(entries)
         return metainfo
 
     @property
@@ -100,7 +138,7 @@ class CloudDataset(Dataset):
     def with_clouds(self, clouds: Clouds) -> "CloudDataset":
         """The same dataset over other clouds, such as a corrupted split."""
         other = copy.copy(self)
-        other._clouds = clouds
+        other._clouds = self._with_declarations(clouds)
         return other
 
     def __len__(self) -> int:
@@ -108,7 +146,9 @@ class CloudDataset(Dataset):
 
     def get_data_info(self, index: int) -> Batch:
         """A sample as it is stored."""
-        return {key: values[index].clone() for key, values in self.clouds.items()}
+        stored = {key: values for key, values in self.clouds.items() if key not in DECLARATIONS}
+        sample = {key: values[index].clone() for key, values in stored.items()}
+        return sample | declarations(self.clouds)
 
     def __getitem__(self, index: int) -> Batch:
         # A mixing transform draws its partner from the dataset, as in mmdet3d.
@@ -125,24 +165,29 @@ class _Rows(Sequence[Batch]):
 
     def __init__(self, dataset: CloudDataset, indices: list[int]) -> None:
         self.dataset, self.indices = dataset, indices
+        self._fetched: list[Batch] = []
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, position: Any) -> Any:
-        return self.dataset[self.indices[position]]
+        # torch's collation goes over the samples once for each key, and a pipeline is random.
+        if not self._fetched:
+            self._fetched = [self.dataset[index] for index in self.indices]
+        return self._fetched[position]
 
 
 @FUNCTIONS.register_module()
 def collate_clouds(samples: Sequence[Batch]) -> Batch:
-    if not isinstance(samples, _Rows) or samples.dataset.pipeline.transforms:
-        return default_collate(list(samples))
-    index = torch.tensor(samples.indices)
-    return {key: values.index_select(0, index) for key, values in samples.dataset.clouds.items()}
+    """Stack samples into a batch, which declares what they declare."""
+    if isinstance(samples, _Rows) and not samples.dataset.pipeline.transforms:
+        return select_clouds(samples.dataset.clouds, samples.indices)
+    fetched = list(samples)
+    return default_collate(fetched) | declarations(fetched[0])
 
 
 def select(clouds: Clouds, rows: Tensor | slice) -> Clouds:
-    return {key: values[rows] for key, values in clouds.items()}
+    return select_clouds(clouds, rows)
 
 
 def numbered_files(folder: Path, stem: str) -> list[Path]:
@@ -163,4 +208,4 @@ def concatenate(pieces: Sequence[Clouds], paths: Sequence[Path] = ()) -> Clouds:
             found == wanted,
             f"{path}: has {found} points to a cloud, but {paths[0].name} has {wanted}",
         )
-    return {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}
+    return concatenate_clouds(pieces)

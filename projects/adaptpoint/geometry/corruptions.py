@@ -19,14 +19,46 @@ _BENCHMARK_POINTS = 1024
 
 
 class Corrupted(NamedTuple):
+    """What a corruption returns. Declared directions stay as they are; see `Warped`.
+
+    Args:
+        xyz: (B, P, 3) positions, with added points last.
+        source: (B, P) each point's index in the input, or ADDED. None if they match one to one.
+    """
+
     xyz: Tensor
-    source: Tensor | None = None  # (B, P): each point's input index, or ADDED; None if unchanged
+    source: Tensor | None = None
+
+
+class Warped(Corrupted):
+    """What a corruption returns if it turns or bends the surface, so that normals follow.
+
+    Args:
+        xyz: as for `Corrupted`.
+        jacobian: gives (B, 1 or P, 3, 3) matrices that take a small step d to `d @ matrix`, up to
+            a scale. It is called only for a batch that declares directions.
+        source: as for `Corrupted`.
+    """
+
+    jacobian: Callable[[], Tensor]
+
+    def __new__(
+        cls, xyz: Tensor, jacobian: Callable[[], Tensor], source: Tensor | None = None
+    ) -> "Warped":
+        warped = super().__new__(cls, xyz, source)
+        warped.jacobian = jacobian
+        return warped
+
+
+# From (B, N, 3) clouds in the unit ball, a severity of 1 to 5, and the source of random numbers.
+Corruption = Callable[[Tensor, int, Draws], Corrupted]
 
 
 def scale(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
     most = 1.5 + 0.1 * severity
     factors = draws.uniform(len(xyz), 3, 1, low=1 / most, high=most)
-    return Corrupted(frames.normalize((xyz.mT.contiguous() * factors).mT))
+    scaled = frames.normalize((xyz.mT.contiguous() * factors).mT)
+    return Warped(scaled, lambda: torch.diag_embed(factors.mT))
 
 
 def jitter(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
@@ -34,7 +66,8 @@ def jitter(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
 
 
 def rotate(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
-    return Corrupted(frames.rotate(xyz, draws.within(len(xyz), 3, limit=severity * math.pi / 30)))
+    angles = draws.within(len(xyz), 3, limit=severity * math.pi / 30)
+    return Warped(frames.rotate(xyz, angles), lambda: frames.euler_rotation(angles)[:, None])
 
 
 def dropout_global(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
@@ -103,16 +136,13 @@ def _appended(xyz: Tensor, source: Tensor, added: Tensor) -> Corrupted:
 
 
 # In the order of the papers' tables.
-CORRUPTIONS: dict[str, Callable[[Tensor, int, Draws], Corrupted]] = {
+CORRUPTIONS: dict[str, Corruption] = {
     corruption.__name__: corruption
     for corruption in (scale, jitter, dropout_global, dropout_local, add_global, add_local, rotate)
 }
 
 
-def check_corruption(name: str, severity: int) -> None:
-    require(
-        name in CORRUPTIONS, f"unknown corruption {name!r}; choose from {', '.join(CORRUPTIONS)}"
-    )
+def check_severity(severity: int) -> None:
     require(severity in SEVERITIES, f"severity must be 1 to 5, not {severity!r}")
 
 
@@ -123,18 +153,42 @@ def corrupt(
     generator: torch.Generator | None = None,
     unit_ball: bool = True,
 ) -> Corrupted:
-    """Corrupt (B, N, 3) clouds, each by its own draws. Added points come last.
+    """`run_corruption` with one of the seven in this module, by its `name`."""
+    require(
+        name in CORRUPTIONS, f"unknown corruption {name!r}; choose from {', '.join(CORRUPTIONS)}"
+    )
+    return run_corruption(CORRUPTIONS[name], xyz, severity, generator, unit_ball)
 
-    Unless the clouds are declared to fill the `unit_ball`, each is corrupted in proportion to its
-    size, and keeps its place and units.
+
+def run_corruption(
+    corruption: Corruption,
+    xyz: Tensor,
+    severity: int,
+    generator: torch.Generator | None = None,
+    unit_ball: bool = True,
+) -> Corrupted:
+    """Corrupt each cloud by its own draws.
+
+    Args:
+        corruption: a function for clouds in the unit ball.
+        xyz: (B, N, 3) positions.
+        severity: 1 to 5.
+        generator: the source of the draws, on the clouds' device. None takes torch's global one.
+        unit_ball: whether the clouds are normalised. Others are corrupted in proportion to their
+            size, and keep their place and units.
     """
-    check_corruption(name, severity)
+    check_severity(severity)
     draws = Draws(xyz, generator)
     if unit_ball:
-        return CORRUPTIONS[name](xyz, int(severity), draws)
+        return corruption(xyz, int(severity), draws)
     center, radius = frames.unit_ball_frame(xyz)
-    moved, source = CORRUPTIONS[name]((xyz - center) / radius, int(severity), draws)
-    moved = moved * radius + center
+    normalized = (xyz - center) / radius
+    corrupted = corruption(normalized, int(severity), draws)
+    moved, source = corrupted.xyz * radius + center, corrupted.source
     if source is not None:  # points that were only selected stay exact
-        moved = moved.where((source == ADDED)[..., None], gather(xyz, source.clamp_min(0)))
+        origins = source.clamp_min(0)
+        unmoved = (corrupted.xyz == gather(normalized, origins)).all(-1) & (source != ADDED)
+        moved = torch.where(unmoved[..., None], gather(xyz, origins), moved)
+    if isinstance(corrupted, Warped):
+        return Warped(moved, corrupted.jacobian, source)
     return Corrupted(moved, source)

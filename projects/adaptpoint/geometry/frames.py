@@ -44,3 +44,18 @@ def rotate(xyz: Tensor, angles: Tensor) -> Tensor:
     """p ↦ p R for row vectors, with one (B, 3) set of Euler angles per cloud."""
     with without_autocast(xyz):
         return xyz @ euler_rotation(angles)
+
+
+def map_normals(normals: Tensor, jacobian: Tensor) -> Tensor:
+    """The normals of a surface after a map. Each keeps its length, so a zero stays zero.
+
+    Args:
+        normals: (B, N, 3).
+        jacobian: (B, 1 or N, 3, 3). The map takes a small step d, a row vector, to `d @ jacobian`.
+    """
+    # Normals go by the inverse transpose, which is the cofactors over the determinant.
+    cofactors = torch.linalg.cross(jacobian.roll(-1, -2), jacobian.roll(-2, -2))
+    mirrored = (jacobian[..., 0, :] * cofactors[..., 0, :]).sum(-1, keepdim=True) < 0
+    mapped = (normals[..., None] * cofactors).sum(-2)
+    unit = torch.nn.functional.normalize(torch.where(mirrored, -mapped, mapped), dim=-1)
+    return unit * torch.linalg.vector_norm(normals, dim=-1, keepdim=True)

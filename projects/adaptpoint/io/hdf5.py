@@ -1,5 +1,9 @@
-"""The benchmarks' HDF5 files: `data` (n, P, 3), `label` (n,) or (n, 1), and `pid` (n, P)."""
+"""The benchmarks' HDF5 files: `data` (n, P, 3), `label` (n,) or (n, 1), and `pid` (n, P).
 
+Files written here may hold more: channels after xyz, and declared keys in the group `point_keys`.
+"""
+
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -7,10 +11,12 @@ from typing import Any
 import h5py
 import numpy as np
 import torch
-from torch import Tensor
 
+from ..batch import Batch, declarations, per_point_keys
 from ..errors import InputError, require
 from .files import PathLike, existing_file, replacing
+
+_LAYOUT = "adaptpoint_layout"  # an attribute with the declarations, if there is more than xyz
 
 
 @contextmanager
@@ -31,15 +37,26 @@ def _numbers(file: h5py.File, key: str, path: PathLike) -> h5py.Dataset:
 
 def read_clouds(
     path: PathLike, class_count: int, points: int | None = None, parts: bool = False
-) -> dict[str, Tensor]:
-    """Read float32 `points` and int64 `label`, keeping at most the first `points` of each cloud.
+) -> Batch:
+    """Read a file of clouds.
 
-    With `parts`, also read int64 `part`, whose range is not checked.
+    Args:
+        path: the file.
+        class_count: labels must lie below it.
+        points: keep at most so many of each cloud, the first. None keeps all.
+        parts: whether to read `pid` too. Its range is not checked.
+
+    Returns:
+        (n, P, 3 + C) float32 `points`, (n,) int64 `label`, (n, P) int64 `part` if asked for, and
+        the declarations and declared keys that `write_clouds` was given.
     """
     with _opened(path) as file:
         data, label = _numbers(file, "data", path), _numbers(file, "label", path)
+        # In a stranger's file, a last axis of another length is more likely one of points.
+        written_here = any(name.startswith("adaptpoint_") for name in file.attrs)
+        channels = data.shape[2] if data.ndim == 3 else 0
         require(
-            data.ndim == 3 and data.shape[2] == 3 and data.size,
+            data.size and (channels == 3 or (channels > 3 and written_here)),
             f"{path}: 'data' has shape {data.shape}, not (clouds, points, 3)",
         )
         require(
@@ -49,6 +66,12 @@ def read_clouds(
         ids = _numbers(file, "pid", path)[()] if parts else None
         if ids is not None and ids.shape != data.shape[:2]:
             raise InputError(f"{path}: 'pid' has shape {ids.shape}, but 'data' has {data.shape}")
+        declared = declarations(json.loads(file.attrs.get(_LAYOUT, "{}")))
+        further = {
+            key: torch.from_numpy(values[:, :points])
+            for key, values in file.get("point_keys", {}).items()
+            if key in declared.get("point_keys", ())
+        }
         with np.errstate(over="ignore"):
             xyz, labels = data[()].astype(np.float32, copy=False), label[()].reshape(-1)
 
@@ -65,7 +88,7 @@ def read_clouds(
     clouds = {"points": torch.from_numpy(xyz), "label": torch.from_numpy(labels.astype(np.int64))}
     if ids is not None:
         clouds["part"] = torch.from_numpy(np.nan_to_num(ids[:, :points], nan=-1).astype(np.int64))
-    return clouds
+    return clouds | further | declared
 
 
 def read_attributes(path: PathLike) -> dict[str, Any]:
@@ -73,16 +96,20 @@ def read_attributes(path: PathLike) -> dict[str, Any]:
         return {key: np.asarray(value).tolist() for key, value in file.attrs.items()}
 
 
-def write_clouds(
-    path: PathLike, clouds: Mapping[str, Tensor], attributes: Mapping[str, Any]
-) -> None:
-    arrays = {
-        "data": clouds["points"],
-        "label": clouds["label"][:, None],
-        "pid": clouds.get("part"),
-    }
+def write_clouds(path: PathLike, clouds: Batch, attributes: Mapping[str, Any]) -> None:
+    """Write a file that `read_clouds` reads back whole. It appears only once it is complete.
+
+    Args:
+        path: the file.
+        clouds: (n, P, 3 + C) `points`, (n,) `label`, any `part`, declarations and declared keys.
+        attributes: HDF5 attributes for the file.
+    """
+    arrays = {"data": clouds["points"], "label": clouds["label"][:, None]}
+    for key in per_point_keys(clouds)[1:]:
+        arrays["pid" if key == "part" else f"point_keys/{key}"] = clouds[key]
     with replacing(path) as scratch, h5py.File(scratch, "w") as file:
         file.attrs.update(attributes)
+        if declarations(clouds) or clouds["points"].shape[2] > 3:
+            file.attrs[_LAYOUT] = json.dumps(declarations(clouds))
         for key, values in arrays.items():
-            if values is not None:
-                file.create_dataset(key, data=values.numpy(), track_times=False)
+            file.create_dataset(key, data=values.numpy(), track_times=False)

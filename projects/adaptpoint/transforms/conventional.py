@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from ..batch import Batch, take_points, with_xyz, xyz_of
+from ..batch import Batch, rotate_clouds, stretch_clouds, take_points, with_xyz, xyz_of
 from ..errors import require
 from ..geometry import frames
 from ..geometry.draws import Draws
@@ -29,9 +29,8 @@ class RandomScale(CloudTransform):
 
     def apply(self, batch: Batch) -> Batch:
         xyz, axes = xyz_of(batch), 1 if self.isotropic else 3
-        return with_xyz(
-            batch, xyz * Draws(xyz).uniform(len(xyz), 1, axes, low=self.low, high=self.high)
-        )
+        factors = Draws(xyz).uniform(len(xyz), 1, axes, low=self.low, high=self.high)
+        return with_xyz(batch, xyz * factors) if self.isotropic else stretch_clouds(batch, factors)
 
 
 @TRANSFORMS.register_module()
@@ -59,7 +58,7 @@ class RandomTurn(CloudTransform):
         xyz = xyz_of(batch)
         angles = torch.zeros_like(xyz[:, 0])
         angles[:, frames.UP] = Draws(xyz).within(len(xyz), limit=math.radians(self.degrees))
-        return with_xyz(batch, frames.rotate(xyz, angles))
+        return rotate_clouds(batch, angles)
 
 
 @TRANSFORMS.register_module()
@@ -73,7 +72,7 @@ class RandomTilt(CloudTransform):
     def apply(self, batch: Batch) -> Batch:
         xyz = xyz_of(batch)
         angles = Draws(xyz).normal(len(xyz), 3, deviation=self.deviation)
-        return with_xyz(batch, frames.rotate(xyz, angles.clamp(-self.limit, self.limit)))
+        return rotate_clouds(batch, angles.clamp(-self.limit, self.limit))
 
 
 @TRANSFORMS.register_module()

@@ -1,7 +1,8 @@
 import torch
 
-from ..batch import Batch, with_new_points, xyz_of
-from ..geometry.corruptions import check_corruption, corrupt
+from ..batch import Batch
+from ..datasets.corrupting import corrupt_batch, find_corruption
+from ..geometry.corruptions import check_severity
 from ..geometry.draws import derived_seed
 from ..registry import TRANSFORMS
 from .base import CloudTransform
@@ -20,18 +21,17 @@ class Corrupt(CloudTransform):
     def __init__(
         self, name: str, severity: int, seed: int | None = None, unit_ball: bool = True
     ) -> None:
-        check_corruption(name, severity)
+        find_corruption(name)
+        check_severity(severity)
         self.name, self.severity, self.seed, self.unit_ball = name, severity, seed, unit_ball
         self.calls = 0
 
     def apply(self, batch: Batch) -> Batch:
-        xyz, generator = xyz_of(batch), None
+        generator = None
         if self.seed is not None:
             worker = torch.utils.data.get_worker_info()
             stream = derived_seed(self.seed, self.calls, worker.id if worker else 0)
-            generator = torch.Generator(xyz.device).manual_seed(stream)
+            generator = torch.Generator(batch["points"].device).manual_seed(stream)
             self.calls += 1
-        corrupted = corrupt(
-            xyz, self.name, self.severity, generator, self.unit_ball and not is_scene(batch)
-        )
-        return with_new_points(batch, *corrupted)
+        unit_ball = self.unit_ball and not is_scene(batch)
+        return corrupt_batch(batch, self.name, self.severity, generator, unit_ball)

@@ -7,10 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..batch import POINT_LABELS, UNLABELED, Batch
+from ..batch import (
+    CLOUD_LABELS,
+    DECLARATIONS,
+    POINT_LABELS,
+    UNLABELED,
+    Batch,
+    check_declarations,
+    declarations,
+    per_point_keys,
+)
 from ..errors import require
 
-_PER_CLOUD = ("points", "label", "mix_labels", "mix_weights", *POINT_LABELS)
 _SCENE = "is_scene"
 
 
@@ -46,22 +54,34 @@ def as_batch(results: Mapping[str, Any], user: str) -> Batch:
         points.dim() in (2, 3) and points.shape[-1] >= 3 and points.numel(),
         f"{user} takes (points, 3 + C) or (batch, points, 3 + C) clouds, not {tuple(points.shape)}",
     )
-    batch: Batch = {key: _tensor(results[key]) for key in _PER_CLOUD[1:] if key in results}
+    keys = [key for key in _changeable_keys(results) if key != "points"]
+    batch: Batch = {key: _tensor(results[key]) for key in keys}
     for key in batch.keys() & POINT_LABELS:
         require(
             batch[key].shape == points.shape[:-1],
             f"{user}: {key!r} is not one label for each point",
         )
         batch[key] = batch[key].long()
+    # Undeclared arrays come along, so that a step which would misalign them can refuse.
+    for key, value in results.items():
+        if key not in batch and isinstance(value, Tensor | np.ndarray):
+            batch[key] = value
     batch["points"] = points if points.is_floating_point() else points.float()
     if points.dim() == 2:
         batch = {key: value[None] for key, value in batch.items()}
+    if results.keys() & DECLARATIONS:
+        batch |= declarations(results)
+        check_declarations(batch, user)
     return batch | {_SCENE: True} if _is_mmdet3d(results["points"]) else batch
+
+
+def _changeable_keys(batch: Mapping[str, Any]) -> list[str]:
+    return [key for key in (*per_point_keys(batch), *CLOUD_LABELS) if key in batch]
 
 
 def like_input(batch: Batch, results: Mapping[str, Any]) -> Batch:
     """`results` with the batch's values, in the form in which it held its own."""
-    points, changed = results["points"], {key: batch[key] for key in _PER_CLOUD if key in batch}
+    points, changed = results["points"], {key: batch[key] for key in _changeable_keys(batch)}
     if is_single(results):
         changed = {key: value[0] for key, value in changed.items()}
     if _is_mmdet3d(points):

@@ -8,7 +8,15 @@ from mmcv.transforms import BaseTransform
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..batch import POINT_LABELS, Batch, label_mixture, xyz_of
+from ..batch import (
+    Batch,
+    declared,
+    keys_to_reorder,
+    label_mixture,
+    select_clouds,
+    spread_over,
+    xyz_of,
+)
 from ..errors import require
 from ..geometry import mixing
 from ..geometry.draws import Draws
@@ -82,25 +90,26 @@ def _device(array: Any) -> Any:
 
 
 def _permuted(batch: Batch, draws: Draws) -> Batch:
-    order = draws.permutations(len(batch["points"]))
-    return {key: values.index_select(0, order) for key, values in batch.items()}
+    mixable = {key: values for key, values in batch.items() if isinstance(values, Tensor)}
+    return select_clouds(mixable, draws.permutations(len(batch["points"])))
 
 
 def _grafted(batch: Batch, partners: Batch, graft: mixing.Graft) -> tuple[Batch, Tensor]:
-    """Channels and per-point labels move with their points."""
+    """Channels, per-point labels and declared keys move with their points."""
     place, source, active, shift = graft
     points = batch["points"]
     require(points.shape[2] == partners["points"].shape[2], "the partner has other channels")
-    inserted = gather(partners["points"], source) + F.pad(shift, (0, points.shape[2] - 3))
-    inserted = inserted.where(active[..., None], gather(points, place))
-    mixed = {"points": points.scatter(1, place[..., None].expand_as(inserted), inserted)}
-    for key in batch.keys() & POINT_LABELS:
+    mixed = dict(batch)
+    for key in keys_to_reorder(batch):
         require(key in partners, f"the partner has no {key!r}; load it in `pre_transform`")
-        labels = partners[key].gather(1, source)
-        if key == "pts_instance_mask":  # the partner's instances are not this scene's
-            labels = labels + batch[key].amax(1, keepdim=True) + 1
-        mixed[key] = batch[key].scatter(1, place, labels.where(active, batch[key].gather(1, place)))
-    return batch | mixed, active.sum(1).to(points.dtype) / points.shape[1]
+        values, offered = batch[key], gather(partners[key], source)
+        if key == "points":
+            offered = offered + F.pad(shift, (0, points.shape[2] - 3))
+        elif key == "pts_instance_mask":  # the partner's instances are not this scene's
+            offered = offered + values.amax(1, keepdim=True) + 1
+        inserted = torch.where(spread_over(active, values), offered, gather(values, place))
+        mixed[key] = values.scatter(1, spread_over(place, values), inserted)
+    return mixed, active.sum(1).to(points.dtype) / points.shape[1]
 
 
 @TRANSFORMS.register_module()
@@ -169,4 +178,8 @@ class PointMixup(MixingTransform):
     def mix(self, batch: Batch, partners: Batch, amount: Tensor) -> tuple[Batch, Tensor]:
         share = amount.minimum(1 - amount)
         matched = gather(partners["points"], match_points(xyz_of(batch), xyz_of(partners)))
-        return batch | {"points": batch["points"].lerp(matched, share[..., None])}, share[:, 0]
+        points = batch["points"].lerp(matched, share[..., None])
+        for start in declared(batch, "directions"):  # a blend of two unit vectors is shorter
+            before, blended, after = points.tensor_split([start, start + 3], -1)
+            points = torch.cat([before, F.normalize(blended, dim=-1), after], -1)
+        return batch | {"points": points}, share[:, 0]

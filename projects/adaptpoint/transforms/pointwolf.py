@@ -3,9 +3,9 @@ import math
 import torch
 from torch import Tensor
 
-from ..batch import Batch, with_xyz, xyz_of
+from ..batch import Batch, warp_clouds, xyz_of
 from ..errors import require
-from ..geometry.deformation import Deformation, deform_at_random
+from ..geometry.deformation import Deformation, Warp, random_warp
 from ..geometry.draws import Draws
 from ..geometry.frames import unit_ball_frame
 from ..ops import farthest_point_sample, gather
@@ -48,11 +48,13 @@ class PointWOLF(CloudTransform):
     def apply(self, batch: Batch) -> Batch:
         xyz = xyz_of(batch)
         if self.unit_ball and not is_scene(batch):
-            return with_xyz(batch, self._deformed(xyz))
+            warp = self._drawn(xyz)
+            return warp_clouds(batch, warp.deformed(), warp)
         center, radius = unit_ball_frame(xyz)
-        return with_xyz(batch, self._deformed((xyz - center) / radius) * radius + center)
+        warp = self._drawn((xyz - center) / radius)
+        return warp_clouds(batch, warp.deformed() * radius + center, warp)
 
-    def _deformed(self, xyz: Tensor) -> Tensor:
+    def _drawn(self, xyz: Tensor) -> Warp:
         draws, shape = Draws(xyz), (len(xyz), self.anchors, 3)
         anchors = gather(xyz, draws.integers(*shape[:2], below=xyz.shape[1]))
         if self.sampling == "fps":
@@ -64,4 +66,4 @@ class PointWOLF(CloudTransform):
             draws.uniform(*shape, low=1, high=self.max_scale),
             draws.within(*shape, limit=self.max_shift),
         )
-        return deform_at_random(xyz, deformation, draws, self.bandwidth)
+        return random_warp(xyz, deformation, draws, self.bandwidth)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from ...errors import require
-from ...geometry.deformation import Deformation, deform_at_random
+from ...geometry.deformation import Deformation, Warp, random_warp
 from ...geometry.draws import Draws
 from ...registry import MODELS
 from .controllers import DeformationController, MaskController
@@ -18,6 +18,7 @@ class Imitation(NamedTuple):
     deformed: Tensor  # before masking
     deformation: Deformation | None  # as predicted, before parts of it are switched off at random
     keep: Tensor | None  # (B, N, 1)
+    warp: Warp | None = None  # the deformation as it was applied, for `batch.warp_clouds`
 
 
 class CorruptionSimulator(nn.Module):
@@ -30,10 +31,11 @@ class CorruptionSimulator(nn.Module):
     def forward(
         self, clean: Tensor, deformation: Deformation | None, keep: Tensor | None
     ) -> Imitation:
-        xyz = clean
+        xyz, warp = clean, None
         if deformation is not None:
-            xyz = deform_at_random(xyz, deformation, Draws(xyz), self.bandwidth)
-        return Imitation(xyz if keep is None else xyz * keep, clean, xyz, deformation, keep)
+            warp = random_warp(clean, deformation, Draws(clean), self.bandwidth)
+            xyz = warp.deformed()
+        return Imitation(xyz if keep is None else xyz * keep, clean, xyz, deformation, keep, warp)
 
 
 @MODELS.register_module()
