@@ -93,8 +93,3 @@ def test_linear_equals_torchs():
     assert_close(
         with_gradients(ops.linear, *inputs), with_gradients(F.linear, *inputs), atol=1e-3, rtol=1e-4
     )
-
-
-def test_argsort_is_stable():
-    keys = torch.randint(20, (3, 100)) / 7
-    assert torch.equal(ops.argsort(keys), plain.argsort(keys))

@@ -149,6 +149,22 @@ def test_knn_in_a_feature_space_finds_the_nearest(on_backend, count, width, k):
     torch.testing.assert_close(distances.cpu(), expected.values.float(), atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("width", [1, 2, 4, 40])
+def test_knn_of_any_width_holds_far_from_the_origin(on_backend, width):
+    cloud = torch.randperm(80 * width).view(1, 80, width) / 16 + 1e4
+    cloud[:, 40:] -= 3e4  # so that no one shift brings every point near the origin
+    distances, index = ops.knn(on_backend(cloud), on_backend(cloud), 3)
+    exact = (cloud.double()[:, :, None] - cloud.double()[:, None]).square().sum(3)
+    assert index[0, :, 0].tolist() == list(range(80))
+    expected = exact.topk(3, largest=False).values.float()
+    torch.testing.assert_close(distances.cpu(), expected, atol=1e-4, rtol=1e-5)
+
+
+def test_matching_keeps_float64_precision_at_survey_coordinates():
+    points = torch.rand(1, 30, 3).double() / 10 + 5e6
+    assert ops.match_points(points, points.flip(1))[0].tolist() == list(range(29, -1, -1))
+
+
 @pytest.mark.parametrize("count", [1, 17, 150])
 @pytest.mark.parametrize("piled", [False, True])
 def test_matching_is_one_to_one_and_nearly_optimal(count, piled):

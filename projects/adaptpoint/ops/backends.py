@@ -36,6 +36,20 @@ def backend(device_type: str, dtype: torch.dtype) -> ModuleType:
     return plain
 
 
+def kernels_in_use(device: torch.device) -> str:
+    """Name what runs the float32 ops on a device.
+
+    Args:
+        device: Where the tensors are.
+
+    Returns:
+        "Numba", "Triton" or "plain torch".
+    """
+    if device.type == "cpu":
+        return "Numba"
+    return "plain torch" if backend(device.type, torch.float32) is plain else "Triton"
+
+
 def kernel(name: str, tensor: Tensor) -> Callable[..., Any]:
     """The op `name` for the tensor's device, or its plain form where that has no kernel."""
     chosen = traced if torch.jit.is_tracing() else backend(tensor.device.type, tensor.dtype)

@@ -46,7 +46,14 @@ def checked_index(index: Tensor, features: Tensor) -> Tensor:
         found = f"{index.dtype} {tuple(index.shape)}"
         raise InputError(f"index must be a non-empty int64 (batch, centers, k) tensor, not {found}")
     check_same_batch("indices", index, features)
-    index = index.contiguous()
-    if index.is_cpu and index.numpy().view(np.uint64).max() >= features.shape[1]:
-        raise InputError(f"index must lie between 0 and {features.shape[1] - 1}")
-    return index
+    check_in_range(index, features.shape[1])
+    return index.contiguous()
+
+
+def check_in_range(index: Tensor, count: int) -> None:
+    if not index.is_cpu or index.numel() == 0 or torch.jit.is_tracing():
+        return
+    # Read as unsigned, a negative index is a huge one, so one pass checks both ends.
+    if index.numpy().view(np.uint64).max() >= count:
+        wrong = index[(index < 0) | (index >= count)][0]
+        raise InputError(f"index must lie between 0 and {count - 1}, but holds {int(wrong)}")

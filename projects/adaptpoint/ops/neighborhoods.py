@@ -6,18 +6,34 @@ from torch import Tensor
 from ..errors import require
 from .backends import kernel
 from .checks import check_same_batch, checked_index, checked_rows
-from .precision import full_precision
 from .search import knn
 
 
 def neighbor_max(features: Tensor, index: Tensor) -> Tensor:
-    """The (B, M, C) maxima of (B, N, C) features. The gradient goes to the first winner."""
+    """The maximum of each channel over each neighbourhood.
+
+    Args:
+        features: (B, N, C).
+        index: (B, M, k) int64 into the N points. Repeats, such as a ball's padding, are harmless.
+
+    Returns:
+        (B, M, C), in float32 or float64. The gradient goes to the first slot with the maximum.
+    """
     features = checked_rows("features", features)
     return kernel("neighbor_max", features)(features, checked_index(index, features))
 
 
 def neighbor_sum(features: Tensor, index: Tensor, weights: Tensor) -> Tensor:
-    """The (B, M, C) sums of (B, N, C) features, under (B, M, k) weights."""
+    """The weighted sum of each neighbourhood's features.
+
+    Args:
+        features: (B, N, C).
+        index: (B, M, k) int64 into the N points. A repeated index counts each time.
+        weights: (B, M, k), one for each slot. They are not normalised.
+
+    Returns:
+        (B, M, C), in float32 or float64. Differentiable in `features` and `weights`.
+    """
     features = checked_rows("features", features)
     index = checked_index(index, features)
     require(weights.shape == index.shape, "weights must have the shape of index")
@@ -25,9 +41,16 @@ def neighbor_sum(features: Tensor, index: Tensor, weights: Tensor) -> Tensor:
 
 
 def interpolate(features: Tensor, points: Tensor, queries: Tensor, power: float = 2) -> Tensor:
-    """Spread the (B, N, C) features of (B, N, 3) points to (B, M, 3) queries.
+    """Spread the features of points to other positions, by inverse distance.
 
-    A query takes the mean over its three nearest points, weighted by 1 / (distance^power + 1e-8).
+    Args:
+        features: (B, N, C).
+        points: (B, N, 3), where the features are.
+        queries: (B, M, 3), where they are wanted.
+        power: A point weighs 1 / (distance^power + 1e-8).
+
+    Returns:
+        (B, M, C): the weighted mean over each query's three nearest points, or all if N < 3.
     """
     require(features.shape[:2] == points.shape[:2], "features and points must have the same rows")
     squared, index = knn(points, queries, min(3, points.shape[1]))
@@ -37,11 +60,20 @@ def interpolate(features: Tensor, points: Tensor, queries: Tensor, power: float 
 
 
 def edge_moments(sources: Tensor, centers: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and variance per channel of sources[j] − centers[i] over all edges (i, j).
+    """The batch-norm statistics of sources[j] − centers[i] over all edges (i, j) of a batch.
 
     Both follow from sums over points, so the edges are never formed.
+
+    Args:
+        sources: (B, N, C), a value for each point j.
+        centers: (B, M, C), a value for each neighbourhood i.
+        index: (B, M, k) int64, the points of each neighbourhood. Padding counts as edges.
+
+    Returns:
+        mean: (C,) over the B · M · k edges.
+        variance: (C,), without Bessel's correction.
     """
-    sources, centers = full_precision(sources), full_precision(centers)
+    sources, centers, index = _checked_edges(sources, centers, index)
     ones = torch.ones_like(index, dtype=sources.dtype)
     uses = torch.zeros_like(sources[..., 0]).scatter_add_(1, index.flatten(1), ones.flatten(1))
     share = uses[..., None] / index.numel()
@@ -60,19 +92,34 @@ def edge_mlp_max(
     moments: bool = False,
     slope: float = 0,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Pool y = weight · act(sources[j] − centers[i]) over each neighbourhood.
+    """Pool y = weight · act(sources[j] − centers[i]) over each neighbourhood, forming no edges.
 
-    `act` is a leaky ReLU with `slope` below zero.
+    Args:
+        sources: (B, N, C), a value for each point j.
+        centers: (B, M, C), a value for each neighbourhood i.
+        index: (B, M, k) int64, the points of each neighbourhood. Padding counts as edges.
+        weight: (D, C).
+        moments: Whether to compute the batch-norm statistics of y.
+        slope: `act` is a leaky ReLU with this slope below zero: 0 is a ReLU, and 1 is none.
 
-    `sources` is (B, N, C), `centers` (B, M, C) and `weight` (D, C). Returns the (B, M, D) maxima,
-    and the (D,) mean and variance of y over all edges, which are zero unless `moments` is set.
+    Returns:
+        maxima: (B, M, D). The gradient goes to the first slot with the maximum.
+        mean: (D,) of y over the B · M · k edges, or zeros without `moments`.
+        variance: (D,) of y, without Bessel's correction, or zeros without `moments`.
     """
+    sources, centers, index = _checked_edges(sources, centers, index)
+    require(weight.shape[1:] == sources.shape[2:], "weight must have one column for each channel")
+    pool = kernel("edge_mlp_max", sources)
+    maxima, mean, mean_square = pool(sources, centers, index, weight.to(sources), moments, slope)
+    return maxima, mean, (mean_square - mean * mean).clamp_min(0)
+
+
+def _checked_edges(
+    sources: Tensor, centers: Tensor, index: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     sources = checked_rows("sources", sources)
     centers = checked_rows("centers", centers, sources.shape[2]).to(sources.dtype)
     index = checked_index(index, sources)
     check_same_batch("centers", centers, sources)
     require(centers.shape[1] == index.shape[1], "index must have one row for each center")
-    require(weight.shape[1:] == sources.shape[2:], "weight must have one column for each channel")
-    pool = kernel("edge_mlp_max", sources)
-    maxima, mean, mean_square = pool(sources, centers, index, weight.to(sources), moments, slope)
-    return maxima, mean, (mean_square - mean * mean).clamp_min(0)
+    return sources, centers, index

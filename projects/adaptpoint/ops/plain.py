@@ -14,7 +14,7 @@ attention = F.scaled_dot_product_attention
 
 
 def gather(values: Tensor, index: Tensor) -> Tensor:
-    """Look (B, ...) indices up in (B, N, ...) values."""
+    """Copies whole rows of the flattened batch, so an index out of range goes unnoticed."""
     starts = torch.arange(len(values), device=index.device) * values.shape[1]
     rows = index.flatten(1) + starts[:, None]
     return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, index.shape)
@@ -46,11 +46,10 @@ def ball_query(points: Tensor, centers: Tensor, radius: float, k: int) -> Tensor
     for block in _query_blocks(points, centers):
         distances = squared_distances(points, block)
         inside = torch.arange(count, device=points.device).where(distances < radius * radius, count)
-        index = F.pad(
-            inside.topk(min(k, count), largest=False).values, (0, max(k - count, 0)), value=count
-        )
-        first = index[..., :1].where(index[..., :1] < count, distances.argmin(2, keepdim=True))
-        found.append(index.where(index < count, first))
+        index = inside.topk(min(k, count), largest=False).values
+        index = F.pad(index, (0, max(k - count, 0)), value=count)  # `count` marks a vacant slot
+        padding = index[..., :1].where(index[..., :1] < count, distances.argmin(2, keepdim=True))
+        found.append(index.where(index < count, padding))
     return torch.cat(found, 1)
 
 
@@ -63,13 +62,23 @@ def knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return torch.cat(distances, 1), torch.cat(index, 1)
 
 
-def feature_knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def knn_by_product(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """From ‖a‖² − 2a·b + ‖b‖², whose error grows with the norms, and so around the mean."""
+    mean = points.mean(1, keepdim=True)
+    points, queries = points - mean, queries - mean
     norms, distances, index = points.square().sum(2)[:, None], [], []
     for block in _query_blocks(points, queries):
         ranked = norms.baddbmm(block, points.mT, alpha=-2).topk(k, largest=False)
         distances.append((ranked.values + block.square().sum(2, keepdim=True)).clamp_min(0))
         index.append(ranked.indices)
     return torch.cat(distances, 1), torch.cat(index, 1)
+
+
+def feature_knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """In float64 the product is as good as direct differences, and TF32 does not touch it."""
+    precise = points.dtype if points.device.type == "mps" else torch.float64  # MPS has none
+    distances, index = knn_by_product(points.to(precise), queries.to(precise), k)
+    return distances.to(points.dtype), index
 
 
 def neighbor_max(features: Tensor, index: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Sampling and neighbour searches. Every back end returns the same indices."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -11,10 +13,15 @@ from .precision import without_autocast
 
 
 def farthest_point_sample(points: Tensor, count: int) -> Tensor:
-    """Pick `count` well-spread points of (B, N, 3) clouds. Returns (B, count) int64 indices.
+    """Pick well-spread points: each is the farthest from those picked before it.
 
-    The first pick is index 0, and a tie goes to the lowest unpicked index, so the first N picks
-    are distinct even among duplicates. Past N the order repeats.
+    Args:
+        points: (B, N, 3) finite positions. float64 is kept, and the rest is read as float32.
+        count: How many to pick from each cloud. Past N the order repeats.
+
+    Returns:
+        (B, count) int64 indices in the order of picking. The first is 0, and a tie goes to the
+        lowest unpicked index, so the first N are distinct even among duplicate points.
     """
     points = checked_positions("points", points)
     check_positive(count=count)
@@ -22,14 +29,23 @@ def farthest_point_sample(points: Tensor, count: int) -> Tensor:
         return kernel("farthest_point_sample", points)(points, count)
     available = points.shape[1]
     picks = kernel("farthest_point_sample", points)(points, min(count, available))
-    return picks if count <= available else picks.tile(-(-count // available))[:, :count]
+    if count > available:
+        picks = picks.tile(math.ceil(count / available))[:, :count]
+    return picks
 
 
 def ball_query(points: Tensor, centers: Tensor, radius: float, k: int) -> Tensor:
-    """Find (B, N, 3) points closer than `radius` to (B, M, 3) centers. Returns (B, M, k) int64.
+    """Find the points within a radius of each center.
 
-    A ball holds its first k points in index order, padded with the first. An empty ball holds the
-    nearest point.
+    Args:
+        points: (B, N, 3) finite positions.
+        centers: (B, M, 3) finite positions.
+        radius: A point is inside when it is strictly closer than this.
+        k: The slots of a ball. It may exceed N.
+
+    Returns:
+        (B, M, k) int64 indices into `points`: a ball's first k in index order, not its nearest k.
+        Spare slots repeat the first. An empty ball holds the nearest point in every slot.
     """
     points, centers = _checked_pair(points, centers, "centers")
     check_positive(radius=radius, k=k)
@@ -37,36 +53,49 @@ def ball_query(points: Tensor, centers: Tensor, radius: float, k: int) -> Tensor
 
 
 def knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Find the k nearest of (B, N, D) points for (B, M, D) queries.
+    """Find the k nearest points of each query, by Euclidean distance.
 
-    Returns squared distances and int64 indices, both (B, M, k), nearest first and lowest index
-    first among equals. The distances are differentiable. In a feature space (D ≠ 3) they come from
-    ‖a‖² − 2a·b + ‖b‖², so back ends may order near-ties differently.
+    Args:
+        points: (B, N, D) finite positions or features, at any distance from the origin.
+        queries: (B, M, D). They may be `points` itself, and each then finds itself too.
+        k: How many to find, from 1 to N. There is no padding.
+
+    Returns:
+        distances: (B, M, k) squared distances, nearest first. Differentiable in both inputs.
+        index: (B, M, k) int64 indices into `points`, the lowest first among equally near ones.
+            Unless D is 3, back ends may order ties and near-ties differently.
     """
-    found, wanted = _checked_pair(points, queries, "queries", None)
+    candidates, targets = _checked_pair(points, queries, "queries", None)
     check_positive(k=k)
-    require(k <= found.shape[1], f"cannot find {k} neighbours among {found.shape[1]} points")
-    with without_autocast(found):
-        distances, index = kernel("knn" if found.shape[2] == 3 else "feature_knn", found)(
-            found, wanted, k
-        )
+    require(
+        k <= candidates.shape[1], f"cannot find {k} neighbours among {candidates.shape[1]} points"
+    )
+    search = kernel("knn" if candidates.shape[2] == 3 else "feature_knn", candidates)
+    with without_autocast(candidates):
+        distances, index = search(candidates, targets, k)
     if torch.is_grad_enabled() and (points.requires_grad or queries.requires_grad):
         distances = (gather(points, index) - queries[:, :, None]).square().sum(-1)
     return distances, index
 
 
 def match_points(points: Tensor, partners: Tensor) -> Tensor:
-    """Pair (B, N, 3) points one to one with as many partners. Returns (B, N) int64 indices.
+    """Pair the points of two clouds one to one, so that the pairs are close.
 
-    The mean distance within pairs is within 0.1% of the clouds' extent of the least possible. This
-    runs on the CPU, whatever the clouds' device.
+    This runs on the CPU, whatever the clouds' device.
+
+    Args:
+        points: (B, N, 3) finite positions.
+        partners: (B, N, 3) finite positions.
+
+    Returns:
+        (B, N) int64: for each point, the index of its partner. The mean distance within pairs
+        exceeds the least possible by at most 0.1% of the clouds' extent.
     """
     points, partners = _checked_pair(points, partners, "partners")
     require(points.shape == partners.shape, "matching needs clouds with equally many points")
-    ours, theirs = (
-        checked_positions("points", cloud.cpu().float()) for cloud in (points, partners)
-    )
-    return kernel("match_points", ours)(ours, theirs).to(points.device)
+    device = points.device
+    points, partners = _checked_pair(points.cpu(), partners.cpu(), "partners")  # now their values
+    return kernel("match_points", points)(points, partners).to(device)
 
 
 def _checked_pair(

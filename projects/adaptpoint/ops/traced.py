@@ -71,5 +71,8 @@ def knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return plain.squared_distances(points, queries).topk(int(k), largest=False)
 
 
+feature_knn = plain.knn_by_product  # in float32, which runtimes multiply fastest
+
+
 def argsort(keys: Tensor) -> Tensor:
-    return keys.topk(int(keys.shape[-1]), largest=False).indices
+    return keys.float().topk(int(keys.shape[-1]), largest=False).indices

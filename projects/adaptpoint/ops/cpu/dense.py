@@ -5,6 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .. import plain
+
+_INFINITY_BITS = 0x7F800000
 _CONVOLVE_FROM = 2**24  # multiply-adds; below this oneDNN's set-up costs more than it saves
 
 
@@ -20,8 +23,13 @@ def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def argsort(keys: Tensor) -> Tensor:
-    """Non-negative floats sort as their bits do, and NumPy sorts integers with SIMD."""
-    packed = keys.numpy().view(np.int32).astype(np.int64)
+    """Floats from +0 to infinity sort as their bits do, and NumPy sorts integers with SIMD."""
+    if keys.dtype != torch.float32:
+        return plain.argsort(keys)
+    bits = keys.numpy().view(np.uint32)
+    if bits.max(initial=0) > _INFINITY_BITS:  # a minus sign or a NaN
+        return plain.argsort(keys)
+    packed = bits.astype(np.int64)
     packed <<= 32
     packed |= np.arange(keys.shape[-1])
     packed.sort()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .lanes import WIDE, filled, load, multiply_add, store, where
-from .launch import Array, Kernel, helper
+from .launch import Array, Kernel, blocks_of, helper
 from .product import ROWS, padded, panels, product
 
 _CENTERS_PER_TASK = 32
@@ -32,14 +32,14 @@ class _EdgeMLPMax(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor, Tensor]:
         batch, count, k = index.shape
         matrix = panels(weight.T)
-        width, shares = len(matrix) * WIDE, -(-count // _CENTERS_PER_TASK)
+        width, tasks_per_cloud = len(matrix) * WIDE, blocks_of(_CENTERS_PER_TASK, count)
         maxima = sources.new_empty(batch, count, width)
         winners = torch.empty_like(maxima, dtype=torch.int32)
-        sums = sources.new_zeros(batch * shares, 2, width)
+        sums = sources.new_zeros(batch * tasks_per_cloud, 2, width)
         ctx.moments, ctx.slope = moments, sources.detach().numpy().dtype.type(slope)
         _forward(
             len(sums),
-            shares,
+            tasks_per_cloud,
             ctx.slope,
             sources,
             centers,
@@ -62,23 +62,42 @@ class _EdgeMLPMax(torch.autograd.Function):
         sources, centers, index, weight, winners = ctx.saved_tensors
         batch, depth = len(sources), sources.shape[2]
         d_mean, d_square = d_mean / index.numel(), 2 * d_square / index.numel()
-        rows = padded(weight)
-        room = rows.shape[1]
-        dense, trains = room * ctx.moments, len(weight) * ctx.needs_input_grad[3]
-        gain = panels(rows[:, :dense].T * d_square @ rows)
+        wants_d_weight = ctx.needs_input_grad[3]
+        matrix = padded(weight)
+        padded_depth = matrix.shape[1]
+        # An array without rows tells the kernel to skip that part.
+        gram_rows = padded_depth if ctx.moments else 0
+        d_weight_rows = len(weight) if wants_d_weight else 0
+        gain = panels(matrix[:, :gram_rows].T * d_square @ matrix)
+        offset = d_mean @ matrix
         d_sources, d_centers = torch.zeros_like(sources), torch.empty_like(centers)
-        d_weight, gram = rows.new_zeros(batch, trains, room), rows.new_zeros(batch, dense + 1, room)
+        d_weights = matrix.new_zeros(batch, d_weight_rows, padded_depth)
+        grams = matrix.new_zeros(batch, gram_rows + 1, padded_depth)
         _backward(
-            *(batch, ctx.slope, sources, centers, index, rows, winners, d_maxima.contiguous()),
-            *(gain, d_mean @ rows, d_sources, d_centers, d_weight, gram),
+            batch,
+            ctx.slope,
+            sources,
+            centers,
+            index,
+            matrix,
+            winners,
+            d_maxima.contiguous(),
+            gain,
+            offset,
+            d_sources,
+            d_centers,
+            d_weights,
+            grams,
         )
-        d_weight, gram = d_weight.sum(0), gram.sum(0)
-        if trains and dense:
-            total, upper = gram[-1], gram[:-1].triu()
-            d_weight += d_mean[:, None] * total + d_square[:, None] * rows @ (
-                upper + upper.triu(1).T
-            )
-        return d_sources, d_centers, None, d_weight[:, :depth] if trains else None, None, None
+        if not wants_d_weight:
+            return d_sources, d_centers, None, None, None, None
+        d_weight = d_weights.sum(0)
+        if ctx.moments:
+            sums = grams.sum(0)
+            edge_sum, upper_half = sums[-1], sums[:-1].triu()
+            gram = upper_half + upper_half.triu(1).T
+            d_weight += d_mean[:, None] * edge_sum + d_square[:, None] * matrix @ gram
+        return d_sources, d_centers, None, d_weight[:, :depth], None, None
 
 
 @helper
@@ -102,7 +121,7 @@ def _fill_edges(slope: float, sources: Array, center: Array, neighbors: Array, e
 @Kernel
 def _forward(
     task: int,
-    shares: int,
+    tasks_per_cloud: int,
     slope: float,
     sources: Array,
     centers: Array,
@@ -113,11 +132,11 @@ def _forward(
     winners: Array,
     sums: Array,
 ) -> None:
-    b, share = divmod(task, shares)
+    b, part = divmod(task, tasks_per_cloud)
     _, count, k = index.shape
     depth = sources.shape[2]
     edges = np.empty((k + ROWS, depth), sources.dtype)
-    for i in range(share * _CENTERS_PER_TASK, min((share + 1) * _CENTERS_PER_TASK, count)):
+    for i in range(part * _CENTERS_PER_TASK, min((part + 1) * _CENTERS_PER_TASK, count)):
         rows = _fill_edges(slope, sources[b], centers[b, i], index[b, i], edges)
         for panel in range(len(matrix)):
             right, column = matrix[panel], panel * WIDE
@@ -151,19 +170,19 @@ def _through_moments(
     edges: Array, rows: int, k: int, gain: Array, offset: Array, d_edges: Array, gram: Array
 ) -> None:
     """Start the edges' gradient, and add to the Gram matrix's upper half and the sum below it."""
-    room = edges.shape[1]
+    padded_depth = edges.shape[1]
     for panel in range(len(gain)):
         right, column = gain[panel], panel * WIDE
         for first in range(0, rows, ROWS):
-            outputs = product(edges, first, right, 0, room)
+            outputs = product(edges, first, right, 0, padded_depth)
             for row in range(first, first + ROWS):
                 gradient = outputs[row - first] + load(offset, (column,), WIDE)
                 store(d_edges, (row, column), gradient * (1 + k - rows if row == 0 else 1))
     for row in range(rows):
-        _add_scaled(gram, room, 1 + k - rows if row == 0 else 1, edges, row)
+        _add_scaled(gram, padded_depth, 1 + k - rows if row == 0 else 1, edges, row)
     transposed = edges.T
-    for first in range(0, room, ROWS):
-        for column in range(first // WIDE * WIDE, room, WIDE):
+    for first in range(0, padded_depth, ROWS):
+        for column in range(first // WIDE * WIDE, padded_depth, WIDE):
             outputs = product(transposed, first, edges, column, rows)
             left_out = load(edges, (0, column), WIDE) * (k - rows)
             for row in range(first, first + ROWS):

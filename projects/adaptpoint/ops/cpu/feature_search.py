@@ -1,27 +1,48 @@
-"""kNN in a feature space: a matrix product that is ranked as it is computed."""
+"""kNN in a feature space: distances are ranked as they are computed, a block at a time."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .lanes import NARROW, WIDE, bits, load, lowest_bit, multiply_add, store
+from .lanes import NARROW, WIDE, Vector, bits, filled, load, lowest_bit, multiply_add, store
 from .launch import Array, Kernel, helper, round_up
-from .product import ROWS, panels, product
-from .ranking import VACANT, clear, insert, outranks
+from .product import ROWS, panels
+from .ranking import clear, insert, outranks
 
 _POINTS_AT_ONCE = 64
 
 
 def feature_knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    (batch, count, _), wanted = points.shape, queries.shape[1]
-    rows = F.pad(points, (0, 0, 0, round_up(count, ROWS) - count))
+    (batch, count, _), query_count = points.shape, queries.shape[1]
+    missing = round_up(count, ROWS) - count
+    rows = F.pad(points, (0, 0, 0, missing)) if missing else points
     columns = panels(queries.mT)
     distances = points.new_empty(batch, columns.shape[1] * WIDE, k)
     index = torch.empty_like(distances, dtype=torch.int64)
-    _rank(columns.shape[:2].numel(), count, rows, rows.square().sum(2), columns, distances, index)
-    distances = distances[:, :wanted] + queries.square().sum(2, keepdim=True)
-    return distances.clamp_min_(0), index[:, :wanted].contiguous()
+    _rank(columns.shape[:2].numel(), count, rows, columns, distances, index)
+    return distances[:, :query_count].contiguous(), index[:, :query_count].contiguous()
+
+
+@helper
+def _add_square(difference: Vector, total: Vector) -> Vector:
+    return multiply_add(difference, difference, total)
+
+
+@helper
+def _squared_distances(points: Array, row: int, queries: Array) -> Vector:
+    """From points[row : row + ROWS] to each column of `queries`.
+
+    Direct differences, unlike ‖a‖² − 2a·b + ‖b‖², hold far from the origin.
+    """
+    a = b = c = d = filled(queries, 0, WIDE)
+    for channel in range(len(queries)):
+        values = load(queries, (channel, 0), WIDE)
+        a = _add_square(values - points[row, channel], a)
+        b = _add_square(values - points[row + 1, channel], b)
+        c = _add_square(values - points[row + 2, channel], c)
+        d = _add_square(values - points[row + 3, channel], d)
+    return a, b, c, d
 
 
 @helper
@@ -56,7 +77,6 @@ def _rank(
     task: int,
     count: int,
     points: Array,
-    norms: Array,
     columns: Array,
     distances: Array,
     index: Array,
@@ -72,9 +92,9 @@ def _rank(
     for start in range(0, count, _POINTS_AT_ONCE):
         size, rows = min(_POINTS_AT_ONCE, count - start), points[b, start:]
         for first in range(0, size, ROWS):
-            dots = product(rows, first, queries, 0, len(queries))
+            squared = _squared_distances(rows, first, queries)
             for row in range(first, first + ROWS):
-                store(block, (row, 0), multiply_add(dots[row - first], -2, norms[b, start + row]))
+                store(block, (row, 0), squared[row - first])
         for group in range(groups):
             _admit(
                 block,
@@ -89,6 +109,5 @@ def _rank(
     for query in range(WIDE):
         group, lane = divmod(query, NARROW)
         for rank in range(k):
-            found = all_ids[group, rank, lane]  # vacant only where features overflowed to NaN
-            index[b, panel * WIDE + query, rank] = 0 if found == VACANT else found
+            index[b, panel * WIDE + query, rank] = all_ids[group, rank, lane]
             distances[b, panel * WIDE + query, rank] = all_keys[group, rank, lane]

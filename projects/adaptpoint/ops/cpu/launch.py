@@ -12,13 +12,16 @@ import numba
 import numpy as np
 import torch
 
+from .cache import cached_on_disk
+
 Array = np.ndarray[Any, Any]
 
 # Numba's cache watches one file, but a kernel draws on several.
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
-_IMPORTED_BY = os.getpid()
+_SOURCE_FILES = sorted(Path(__file__).parent.glob("*.py"))
+_SOURCE_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCE_FILES))
+_IMPORTING_PROCESS = os.getpid()
 # Numba's fallback thread pool aborts when two Python threads enter it at once.
-_POOL = threading.Lock()
+_POOL_LOCK = threading.Lock()
 
 helper: Any = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)
 
@@ -38,7 +41,7 @@ class Kernel:
     def __init__(self, body: Callable[..., None]) -> None:
         scope = {**globals(), "body": numba.njit(body, error_model="numpy")}
         self._serial, self._threaded = (
-            self._driver(scope, f"{body.__name__}_{threaded}_{_SOURCES:x}", threaded)
+            self._driver(scope, f"{body.__name__}_{threaded}_{_SOURCE_CHECKSUM:x}", threaded)
             for threaded in (False, True)
         )
 
@@ -46,21 +49,26 @@ class Kernel:
     def _driver(scope: dict[str, Any], name: str, threaded: bool) -> Callable[..., None]:
         driver = FunctionType(_each_task.__code__, scope)
         driver.__qualname__ = name  # the cache's key
-        return numba.njit(driver, parallel=threaded, nogil=True, cache=True)
+        return cached_on_disk(numba.njit(driver, parallel=threaded, nogil=True))
 
     def __call__(self, count: int, *arguments: Any) -> None:
         views = tuple(a.detach().numpy() if isinstance(a, torch.Tensor) else a for a in arguments)
         threads = torch.get_num_threads()
         # GNU OpenMP kills a forked process, such as a DataLoader worker, that uses its threads.
-        if threads == 1 or os.getpid() != _IMPORTED_BY:
+        if threads == 1 or os.getpid() != _IMPORTING_PROCESS:
             self._serial(count, views)
             return
-        with _POOL:
+        with _POOL_LOCK:
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
             self._threaded(count, views)
             if torch.get_num_threads() != threads:  # starting Numba's pool resets OpenMP's count
                 torch.set_num_threads(threads)
 
 
+def blocks_of(size: int, count: int) -> int:
+    """How many blocks of `size` hold `count` items."""
+    return (count + size - 1) // size
+
+
 def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+    return blocks_of(multiple, count) * multiple

@@ -16,9 +16,8 @@ def match_points(points: Tensor, partners: Tensor) -> Tensor:
     batch, count, _ = points.shape
     both = torch.cat([points, partners], 1).double()
     both -= both.amin(1, keepdim=True)
-    points, partners = (
-        (both / both.amax((1, 2), keepdim=True).clamp_min(1e-30)).float().split(count, 1)
-    )
+    extent = both.amax((1, 2), keepdim=True).clamp_min(1e-30)
+    points, partners = (both / extent).float().split(count, 1)
     goods = F.pad(partners.mT, (0, round_up(count, NARROW) - count)).contiguous()
     matches = torch.empty(batch, count, dtype=torch.int64)
     _auction(batch, points.contiguous(), goods, matches)
@@ -31,18 +30,17 @@ def _best_offer(bidder: tuple, goods: Array, prices: Array) -> tuple[int, float]
     best = second = filled(prices, np.inf, NARROW)
     place = filled(prices, 0, NARROW)  # in floats, which are exact to 2²⁴
     for first in range(0, len(prices), NARROW):
-        cost = sqrt(squared_distance(load_xyz(goods, 0, first), bidder)) + load(
-            prices, (first,), NARROW
-        )
+        distance = sqrt(squared_distance(load_xyz(goods, 0, first), bidder))
+        cost = distance + load(prices, (first,), NARROW)
         second = where(cost < best, best, where(cost < second, cost, second))
         place = where(cost < best, first, place)
         best = where(cost < best, cost, best)
     lowest = smallest(best)
     start = smallest(where(best == lowest, place, np.inf))
-    winners = bits((best == lowest) & (place == start))
-    is_tied = bits(best == lowest) != winners & -winners
+    lane = lowest_bit(bits((best == lowest) & (place == start)))
+    is_tied = bits(best == lowest) != 1 << lane
     runner_up = lowest if is_tied else smallest(where(best == lowest, second, best))
-    return int(start) + lowest_bit(winners), min(runner_up - lowest, 2)
+    return int(start) + lane, min(runner_up - lowest, 2)
 
 
 @Kernel

@@ -63,8 +63,17 @@ class _Attention(torch.autograd.Function):
         expected = panels((d_outputs * outputs).sum(2)[:, None])[:, :, 0]
         d_columns, d_keys, d_values = map(torch.zeros_like, (columns, keys, values))
         _backward(
-            *(len(keys), count, columns, keys, values, log_totals, panels(d_outputs.mT)),
-            *(expected.contiguous(), d_columns, d_keys, d_values),
+            len(keys),
+            count,
+            columns,
+            keys,
+            values,
+            log_totals,
+            panels(d_outputs.mT),
+            expected.contiguous(),
+            d_columns,
+            d_keys,
+            d_values,
         )
         return (
             _rows(d_columns, count) * math.log(2),
@@ -79,11 +88,8 @@ def _accumulate(target: Array, kept: Any, left: Array, right: Array, depth: int)
     for first in range(0, len(target), ROWS):
         added = product(left.T, first, right, 0, depth)
         for row in range(first, first + ROWS):
-            store(
-                target,
-                (row, 0),
-                multiply_add(load(target, (row, 0), WIDE), kept, added[row - first]),
-            )
+            held = load(target, (row, 0), WIDE)
+            store(target, (row, 0), multiply_add(held, kept, added[row - first]))
 
 
 @Kernel
@@ -121,9 +127,8 @@ def _add_over_queries(target: Array, size: int, weights: Array, rows: Array) -> 
         for column in range(0, rows.shape[1], NARROW):
             added = narrow_product(weights, first, rows, column, WIDE)
             for row in range(first, first + ROWS):
-                store(
-                    target, (row, column), load(target, (row, column), NARROW) + added[row - first]
-                )
+                held = load(target, (row, column), NARROW)
+                store(target, (row, column), held + added[row - first])
 
 
 @Kernel
@@ -156,9 +161,8 @@ def _backward(
                 dots = product(value_block, first, d_output, 0, width)
                 for row in range(ROWS):
                     surplus = dots[row] - load(expected, (head, panel, 0), WIDE)
-                    store(
-                        d_scores, (first + row, 0), surplus * load(weights, (first + row, 0), WIDE)
-                    )
+                    weight = load(weights, (first + row, 0), WIDE)
+                    store(d_scores, (first + row, 0), surplus * weight)
             _accumulate(d_columns[head, panel], 1, key_block, d_scores, size)
             _add_over_queries(d_keys[head, start:], size, d_scores, query_rows)
             _add_over_queries(d_values[head, start:], size, weights, d_output_rows)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .launch import Array, Kernel
+from .launch import Array, Kernel, blocks_of
 
 _CENTERS_PER_TASK = 64
 
@@ -12,8 +12,8 @@ _CENTERS_PER_TASK = 64
 def max_forward(features: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
     maxima = features.new_empty(*index.shape[:2], features.shape[2])
     winners = torch.empty_like(maxima, dtype=torch.int32)
-    shares = -(-index.shape[1] // _CENTERS_PER_TASK)
-    _max_forward(len(index) * shares, shares, features, index, maxima, winners)
+    tasks_per_cloud = blocks_of(_CENTERS_PER_TASK, index.shape[1])
+    _max_forward(len(index) * tasks_per_cloud, tasks_per_cloud, features, index, maxima, winners)
     return maxima, winners
 
 
@@ -23,8 +23,8 @@ def max_backward(d_maxima: Tensor, winners: Tensor, d_features: Tensor) -> None:
 
 def sum_forward(features: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     sums = features.new_empty(*index.shape[:2], features.shape[2])
-    shares = -(-index.shape[1] // _CENTERS_PER_TASK)
-    _sum_forward(len(index) * shares, shares, features, index, weights, sums)
+    tasks_per_cloud = blocks_of(_CENTERS_PER_TASK, index.shape[1])
+    _sum_forward(len(index) * tasks_per_cloud, tasks_per_cloud, features, index, weights, sums)
     return sums
 
 
@@ -34,11 +34,11 @@ def sum_backward(d_sums: Tensor, index: Tensor, weights: Tensor, d_features: Ten
 
 @Kernel
 def _max_forward(
-    task: int, shares: int, features: Array, index: Array, maxima: Array, winners: Array
+    task: int, tasks_per_cloud: int, features: Array, index: Array, maxima: Array, winners: Array
 ) -> None:
-    b, share = divmod(task, shares)
+    b, part = divmod(task, tasks_per_cloud)
     _, count, k = index.shape
-    for i in range(share * _CENTERS_PER_TASK, min((share + 1) * _CENTERS_PER_TASK, count)):
+    for i in range(part * _CENTERS_PER_TASK, min((part + 1) * _CENTERS_PER_TASK, count)):
         best, winner, first = maxima[b, i], winners[b, i], np.uintp(index[b, i, 0])
         for c in range(len(best)):
             best[c], winner[c] = features[b, first, c], first
@@ -61,11 +61,11 @@ def _max_backward(b: int, d_maxima: Array, winners: Array, d_features: Array) ->
 
 @Kernel
 def _sum_forward(
-    task: int, shares: int, features: Array, index: Array, weights: Array, sums: Array
+    task: int, tasks_per_cloud: int, features: Array, index: Array, weights: Array, sums: Array
 ) -> None:
-    b, share = divmod(task, shares)
+    b, part = divmod(task, tasks_per_cloud)
     _, count, k = index.shape
-    for i in range(share * _CENTERS_PER_TASK, min((share + 1) * _CENTERS_PER_TASK, count)):
+    for i in range(part * _CENTERS_PER_TASK, min((part + 1) * _CENTERS_PER_TASK, count)):
         total = sums[b, i]
         total.fill(0)
         for slot in range(k):

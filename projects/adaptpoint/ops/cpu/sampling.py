@@ -37,6 +37,7 @@ def _approach(xyz: Array, distances: Array, start: int, size: int, pick: tuple) 
 
 @helper
 def _lowest_id_at(distance: float, distances: Array, reach: Array, ids: Array, size: int) -> int:
+    """The lowest index among the points that lie exactly `distance` from the picks."""
     lowest = filled(ids, len(ids), NARROW)
     for first in range(0, len(reach), NARROW):
         tiles = bits(load(reach, (first,), NARROW) == distance)
@@ -44,9 +45,9 @@ def _lowest_id_at(distance: float, distances: Array, reach: Array, ids: Array, s
             start = (first + lowest_bit(tiles)) * size
             tiles &= tiles - 1
             for i in range(start, start + size, NARROW):
-                own = load(ids, (i,), NARROW)
+                candidates = load(ids, (i,), NARROW)
                 tied = load(distances, (i,), NARROW) == distance
-                lowest = where(tied & (own < lowest), own, lowest)
+                lowest = where(tied & (candidates < lowest), candidates, lowest)
     return smallest(lowest)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .lanes import NARROW, Vector, bits, filled, largest, load, lowest_bit
-from .launch import Array, Kernel, helper
+from .launch import Array, Kernel, blocks_of, helper
 from .ranking import VACANT, clear, insert, outranks
 from .tiles import load_xyz, sort_into_tiles, squared_distance, squared_gap, xyz_at
 
@@ -32,13 +32,15 @@ def _search(points: Array, queries: Array, k: int, squared_radius: float) -> tup
     batch, count, _ = queries.shape
     size = max(16, math.isqrt(points.shape[1]) // 16)
     tiles = sort_into_tiles(points, size, points)
-    groups = tiles if queries is points and size == NARROW else None
-    groups = groups or sort_into_tiles(queries, NARROW, points)
+    tiles_serve_as_groups = queries is points and size == NARROW
+    groups = tiles if tiles_serve_as_groups else sort_into_tiles(queries, NARROW, points)
     index = np.empty((batch, count, k), np.int64)
     distances = np.empty((batch, count, k if squared_radius == _NO_BALL else 0), points.dtype)
-    shares = -(-count // _QUERIES_PER_TASK)
+    tasks_per_cloud = blocks_of(_QUERIES_PER_TASK, count)
     limit = points.dtype.type(squared_radius)
-    _rank_neighbors(batch * shares, shares, *tiles, size, *groups, limit, distances, index)
+    _rank_neighbors(
+        batch * tasks_per_cloud, tasks_per_cloud, *tiles, size, *groups, limit, distances, index
+    )
     return distances, index
 
 
@@ -53,7 +55,7 @@ def _reach(keys: Array, limit: float) -> Vector:
 @helper
 def _offer(
     xyz: Array,
-    own: Array,
+    point_ids: Array,
     start: int,
     stop: int,
     query: Vector,
@@ -65,16 +67,17 @@ def _offer(
     for i in range(start, stop):
         distance = squared_distance(query, xyz_at(xyz, 0, i))
         if limit == _NO_BALL:
-            key, eligible = distance, distance == distance
+            key, eligible = distance, distance == distance  # every lane but those with NaN
         else:
             key, eligible = filled(keys, 0, NARROW), distance < limit
-        insert(key, own[i], keys, ids, eligible & outranks(key, own[i], keys, ids, len(keys) - 1))
+        beats_last = outranks(key, point_ids[i], keys, ids, len(keys) - 1)
+        insert(key, point_ids[i], keys, ids, eligible & beats_last)
 
 
 @Kernel
 def _rank_neighbors(
     task: int,
-    shares: int,
+    tasks_per_cloud: int,
     all_xyz: Array,
     all_ids: Array,
     all_codes: Array,
@@ -88,15 +91,15 @@ def _rank_neighbors(
     distances: Array,
     index: Array,
 ) -> None:
-    b, share = divmod(task, shares)
-    xyz, own, codes, boxes = all_xyz[b], all_ids[b], all_codes[b], all_boxes[b]
+    b, part = divmod(task, tasks_per_cloud)
+    xyz, point_ids, codes, boxes = all_xyz[b], all_ids[b], all_codes[b], all_boxes[b]
     queries, group_boxes = query_xyz[b], query_boxes[b]
     _, count, k = index.shape
     points, blocks = len(codes), boxes.shape[1] // NARROW
     keys, ids = np.empty((k, NARROW), xyz.dtype), np.empty((k, NARROW), np.int32)
     seen_by = np.full(boxes.shape[1], -1, np.int32)
 
-    start = share * _QUERIES_PER_TASK
+    start = part * _QUERIES_PER_TASK
     for first in range(start, min(start + _QUERIES_PER_TASK, count), NARROW):
         clear(keys, ids)
         query, lanes = load_xyz(queries, 0, first), min(NARROW, count - first)
@@ -108,15 +111,17 @@ def _rank_neighbors(
             home = min(np.searchsorted(codes, query_codes[b, first + lane]), points - 1) // size
             if seen_by[home] != first:
                 seen_by[home] = first
-                _offer(
-                    xyz, own, home * size, min((home + 1) * size, points), query, limit, keys, ids
-                )
+                stop = min((home + 1) * size, points)
+                _offer(xyz, point_ids, home * size, stop, query, limit, keys, ids)
 
         farthest = largest(_reach(keys, limit))
         for turn in range(blocks):
             outward = (turn + 1) // 2 if turn % 2 else -(turn // 2)
             block = home // NARROW + outward
-            block += blocks if block < 0 else -blocks if block >= blocks else 0
+            if block < 0:  # wraps around, without a division
+                block += blocks
+            elif block >= blocks:
+                block -= blocks
             base = block * NARROW
             gaps = squared_gap(load_xyz(boxes, 0, base), load_xyz(boxes, 3, base), low, high)
             tiles = bits(gaps <= farthest)
@@ -126,7 +131,7 @@ def _rank_neighbors(
                 gap = squared_gap(query, query, xyz_at(boxes, 0, tile), xyz_at(boxes, 3, tile))
                 if seen_by[tile] != first and bits(gap <= _reach(keys, limit)):
                     stop = min((tile + 1) * size, points)
-                    _offer(xyz, own, tile * size, stop, query, limit, keys, ids)
+                    _offer(xyz, point_ids, tile * size, stop, query, limit, keys, ids)
                     farthest = largest(_reach(keys, limit))
 
         for lane in range(lanes):

@@ -41,18 +41,18 @@ def _sample(
     """A program per cloud. The first BLOCK points stay in registers, and the rest in memory."""
     b = tl.program_id(0).to(tl.int64)
     cloud, spilled, picks = points + b * n * 3, spilled + b * n, picks + b * count
-    own = tl.arange(0, BLOCK)
-    x, y, z = _load_xyz(cloud, own, own < n)
-    distances = tl.where(own < n, float("inf"), -1.0)
+    places = tl.arange(0, BLOCK)
+    x, y, z = _load_xyz(cloud, places, places < n)
+    distances = tl.where(places < n, float("inf"), -1.0)
     pick, step = tl.zeros((), tl.int32), tl.zeros((), tl.int32)
     while step < count:
         tl.store(picks + step, pick)
         px, py, pz = _load_xyz(cloud, pick, pick < n)
-        distances = _approach(distances, _squared_norm(x - px, y - py, z - pz), own == pick)
+        distances = _approach(distances, _squared_norm(x - px, y - py, z - pz), places == pick)
         farthest, best = tl.max(distances, 0, return_indices=True)
         start = tl.full((), BLOCK, tl.int32)
         while start < n:
-            index = start + own
+            index = start + places
             bx, by, bz = _load_xyz(cloud, index, index < n)
             block = tl.load(spilled + index, mask=index < n, other=-1.0)
             block = _approach(block, _squared_norm(bx - px, by - py, bz - pz), index == pick)
@@ -86,13 +86,13 @@ def farthest_point_sample(points: Tensor, count: int) -> Tensor:
 
 
 @triton.jit
-def _own_queries(
+def _queries_of_program(
     points: tl.tensor, queries: tl.tensor, n: tl.tensor, m: tl.tensor, QUERIES: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
     """This program's cloud, its queries' rows in the batch, which of them exist, and their xyz."""
-    shares = tl.cdiv(m, QUERIES)
-    b = (tl.program_id(0) // shares).to(tl.int64)
-    local = tl.program_id(0) % shares * QUERIES + tl.arange(0, QUERIES)
+    programs_per_cloud = tl.cdiv(m, QUERIES)
+    b = (tl.program_id(0) // programs_per_cloud).to(tl.int64)
+    local = tl.program_id(0) % programs_per_cloud * QUERIES + tl.arange(0, QUERIES)
     x, y, z = _load_xyz(queries, b * m + local, local < m)
     return points + b * n * 3, b * m + local, local < m, x, y, z
 
@@ -121,7 +121,7 @@ def _fill_balls(
     QUERIES: tl.constexpr,
     POINTS: tl.constexpr,
 ) -> None:
-    cloud, rows, exists, x, y, z = _own_queries(points, centers, n, m, QUERIES)
+    cloud, rows, exists, x, y, z = _queries_of_program(points, centers, n, m, QUERIES)
     balls += rows[:, None] * k
     found = tl.where(exists, 0, k)
     padding, nearest = tl.zeros((QUERIES,), tl.int32), tl.full((QUERIES,), float("inf"), tl.float32)
@@ -155,7 +155,7 @@ def _keep_nearest(
     POINTS: tl.constexpr,
 ) -> None:
     """A key is a distance's bits above an index, so keys are distinct and order as kNN does."""
-    cloud, rows, exists, x, y, z = _own_queries(points, queries, n, m, QUERIES)
+    cloud, rows, exists, x, y, z = _queries_of_program(points, queries, n, m, QUERIES)
     never: tl.constexpr = 0x7FFFFFFFFFFFFFFF
     slots = tl.arange(0, SLOTS)[None, :]
     best = tl.where(slots < k, never - slots.to(tl.int64), -1) + tl.zeros(
