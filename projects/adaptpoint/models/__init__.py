@@ -3,7 +3,8 @@
 from .adaptpoint import AdaptPoint, Discriminator, Imitator
 from .backbones import Backbone, Encoding, PointNeXt
 from .classifier import Classifier
-from .heads import ClassificationHead
+from .decoders import Decoder
+from .heads import ClassificationHead, PartHead
 from .method import LearnedAugmentation
 from .pointaugment import PointAugment
 from .preprocessor import CloudPreprocessor

@@ -1,56 +1,55 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..batch import Batch
 from ..errors import require
 from ..registry import MODELS
-from .backbones.base import Encoding
-from .layers import Dense, initialize
-from .task import ModelConfig, TaskModel
-
-_INITS: dict[str, Any] = {
-    "kaiming_backbone": nn.init.kaiming_normal_,
-    "xavier_normal": nn.init.xavier_normal_,
-    "xavier_uniform": nn.init.xavier_uniform_,
-}
+from .backbones.base import Encoding, build_backbone
+from .initialization import InitConfig, apply_recipe
+from .parts import Part, build_part
+from .task import TaskModel
 
 
 @MODELS.register_module()
 class Classifier(TaskModel):
-    """A head on any backbone's pooled features. Calling it maps (B, N, C) clouds to logits.
+    """A head on any backbone's pooled features. It maps (B, N, C) clouds to (B, classes) logits.
 
-    With `mean_pooling` the head also gets the mean of the backbone's coarsest point features.
-    `init` and `norm_eps` are for published recipes that depart from torch's defaults.
+    Args:
+        backbone: A `Backbone`, or its config.
+        head: A module, or a config, by default of a `ClassificationHead`. The config is given
+            `in_channels`.
+        mean_pooling: Whether the head also gets the mean of the backbone's coarsest level.
+        init: A published recipe's way to draw the weights, in place of torch's: "kaiming_normal",
+            "xavier_normal", "xavier_uniform", or "kaiming_backbone" for the backbone alone.
+        norm_eps: The ε of every batch norm. None keeps each one's.
+        data_preprocessor: A `CloudPreprocessor`, or its options.
+        init_cfg: mmengine's description of the starting weights, which `init_weights` applies.
     """
 
     def __init__(
         self,
-        backbone: ModelConfig,
-        head: ModelConfig,
+        backbone: Part,
+        head: Part,
         mean_pooling: bool = False,
         init: str | None = None,
-        norm_eps: float = 1e-5,
-        data_preprocessor: ModelConfig | None = None,
+        norm_eps: float | None = None,
+        data_preprocessor: Part | None = None,
+        init_cfg: InitConfig = None,
     ) -> None:
-        super().__init__(data_preprocessor)
-        self.backbone = MODELS.build(backbone)
+        super().__init__(data_preprocessor, init_cfg)
+        self.backbone = build_backbone(backbone)
         self.mean_pooling = mean_pooling
-        width = self.backbone.out_channels + (
-            self.backbone.level_channels[-1] if mean_pooling else 0
-        )
-        self.head = MODELS.build({"type": "ClassificationHead", "in_channels": width, **head})
-        require(
-            init is None or init in _INITS, f"init must be one of {', '.join(_INITS)}, not {init!r}"
-        )
-        if init is not None:
-            initialize(self.backbone if init == "kaiming_backbone" else self, _INITS[init])
-        for module in self.modules():
-            if isinstance(module, Dense):
-                module.norm.eps = norm_eps
+        width = self.backbone.out_channels
+        if mean_pooling:
+            self.backbone.require_levels("mean_pooling")
+            width += self.backbone.level_channels[-1]
+        self.head = build_part(head, type="ClassificationHead", in_channels=width)
+        apply_recipe(self, init, norm_eps)
 
     def classify(self, encoding: Encoding) -> Tensor:
+        """The (B, classes) logits of what the backbone returned."""
         if not self.mean_pooling:
             return self.head(encoding.pooled)
         return self.head(torch.cat([encoding.pooled, encoding.levels[-1].features.mean(1)], 1))

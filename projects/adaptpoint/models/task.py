@@ -6,22 +6,31 @@ from torch import Tensor
 
 from ..batch import Batch
 from ..errors import InputError
-from ..registry import MODELS
+from .initialization import InitConfig, Initializable
+from .parts import Part, build_part
 from .preprocessor import CloudPreprocessor
 
 ModelConfig = dict[str, Any]
 
 
-class TaskModel(BaseModel):
-    """What a method needs of the network that it trains: `logits` and `losses`."""
+class TaskModel(Initializable, BaseModel):
+    """What a method needs of the network that it trains: `logits` and `losses`.
+
+    Args:
+        data_preprocessor: A `CloudPreprocessor`, or its options.
+        init_cfg: mmengine's description of the starting weights, which `init_weights` applies.
+    """
 
     data_preprocessor: CloudPreprocessor
     segments = False  # whether `logits` has a row for each point, not for each cloud
 
-    def __init__(self, data_preprocessor: ModelConfig | None = None) -> None:
-        super().__init__(MODELS.build({"type": "CloudPreprocessor", **(data_preprocessor or {})}))
+    def __init__(self, data_preprocessor: Part | None = None, init_cfg: InitConfig = None) -> None:
+        preprocessor = build_part(data_preprocessor or {}, type="CloudPreprocessor")
+        BaseModel.__init__(self, preprocessor)
+        self.init_cfg = init_cfg
 
     def logits(self, batch: Batch) -> Tensor:
+        """(B, classes), or (B, N, parts) if the model `segments`."""
         raise NotImplementedError
 
     def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
@@ -37,9 +46,6 @@ class TaskModel(BaseModel):
 
     def check_dataset(self, metainfo: dict[str, Any]) -> None:
         """Raise `InputError` unless the model's outputs fit the dataset's classes."""
-
-    def init_weights(self) -> None:
-        """The layers initialise themselves; mmengine's version would only log every tensor."""
 
     def forward(self, points: Tensor, mode: str = "tensor", **rest: Any) -> Any:  # type: ignore[override]
         batch = {"points": points, **rest}
@@ -60,9 +66,9 @@ class TaskModel(BaseModel):
 
     def test_step(self, data: Any) -> list[dict[str, Tensor]]:
         return [
-            own
+            prediction
             for batch in self.data_preprocessor.test_batches(data)
-            for own in self.predict(batch)
+            for prediction in self.predict(batch)
         ]
 
     val_step = test_step

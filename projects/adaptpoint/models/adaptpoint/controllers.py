@@ -14,7 +14,12 @@ from .extractor import NEIGHBORS
 
 
 class Interaction(nn.Module):
-    """Residual multi-head attention across points, with a position embedding (Eq. 2 and 3)."""
+    """Residual multi-head attention across points, with a position embedding (Eq. 2 and 3).
+
+    Args:
+        width: That of the (B, N, width) features, in and out.
+        heads: The number of attention heads.
+    """
 
     def __init__(self, width: int, heads: int = 4) -> None:
         super().__init__()
@@ -37,7 +42,15 @@ def _with_summary(local: Tensor, summarized: Tensor) -> Tensor:
 
 
 class DeformationController(nn.Module):
-    """Predicts a rotation, a scaling and a shift for each anchor (Eq. 1 to 5)."""
+    """Predicts a rotation, a scaling and a shift for each anchor (Eq. 1 to 5).
+
+    Args:
+        width: That of the coarsest level's features.
+        anchors: Their number. They are the cloud's first farthest points.
+        max_degrees: The largest turn about each axis.
+        max_scale: The largest stretch along each axis. The smallest is 1.
+        max_shift: The largest shift along each axis.
+    """
 
     def __init__(
         self,
@@ -73,7 +86,12 @@ class DeformationController(nn.Module):
 
 
 class MaskController(nn.Module):
-    """Decides which points to keep (Eq. 6). Returns (B, N, 1) ones and zeros that pass gradient."""
+    """Decides which points to keep (Eq. 6). Returns (B, N, 1) ones and zeros that pass gradient.
+
+    Args:
+        widths: Those of the levels' features, finest first.
+        temperature: That of the Gumbel-softmax. It shapes only the gradient.
+    """
 
     def __init__(self, widths: list[int], temperature: float = 0.1) -> None:
         super().__init__()
@@ -99,4 +117,5 @@ class MaskController(nn.Module):
         # A hard Gumbel-softmax over two choices: the difference of two Gumbel draws is logistic.
         margin = keep - mask + torch.rand_like(keep).logit(eps=1e-7)
         soft = (margin / self.temperature).sigmoid()
-        return (margin > 0) + (soft - soft.detach())
+        hard = (margin > 0).to(soft.dtype)
+        return hard + (soft - soft.detach())  # the hard value, with the soft one's gradient

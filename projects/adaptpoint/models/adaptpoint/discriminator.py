@@ -8,8 +8,11 @@ from torch.nn.utils.parametrizations import spectral_norm
 from ... import ops
 from ...registry import MODELS
 from ..backbones import Backbone, Encoding
+from ..backbones.base import build_backbone
+from ..initialization import InitConfig, Initializable
 from ..layers import Level, as_edges
-from ..task import ModelConfig
+from ..parts import Part
+from ..published import Layout, Rule
 
 
 def _spectral(in_channels: int, out_channels: int) -> Any:
@@ -18,10 +21,15 @@ def _spectral(in_channels: int, out_channels: int) -> Any:
 
 @MODELS.register_module()
 class SpectralPointNet(Backbone):
-    """A PointNet with spectral normalisation and no batch norm, as in the released code."""
+    """A PointNet with spectral normalisation and no batch norm, as in the released code.
 
-    def __init__(self, in_channels: int = 3) -> None:
-        super().__init__(in_channels, 1024, [64])
+    Args:
+        in_channels: The width of a point, xyz included.
+        init_cfg: As in `Backbone`.
+    """
+
+    def __init__(self, in_channels: int = 3, init_cfg: InitConfig = None) -> None:
+        super().__init__(in_channels, 1024, [64], init_cfg=init_cfg)
         self.first, self.second = _spectral(in_channels, 64), _spectral(64, 128)
         self.last = _spectral(128, self.out_channels)
 
@@ -34,12 +42,20 @@ class SpectralPointNet(Backbone):
 
 
 @MODELS.register_module()
-class Discriminator(nn.Module):
-    """Maps (B, N, 3) clouds to (B,) logits of being clean, through any registered backbone."""
+class Discriminator(Initializable):
+    """Maps (B, N, 3) clouds to (B,) logits of being clean.
 
-    def __init__(self, backbone: ModelConfig | None = None, dropout: float = 0.4) -> None:
-        super().__init__()
-        self.backbone = MODELS.build(backbone or {"type": "SpectralPointNet"})
+    Args:
+        backbone: Any `Backbone`, or its config. By default `SpectralPointNet`.
+        dropout: The rate after the head's two hidden layers.
+        init_cfg: mmengine's description of the starting weights, which `init_weights` applies.
+    """
+
+    def __init__(
+        self, backbone: Part | None = None, dropout: float = 0.4, init_cfg: InitConfig = None
+    ) -> None:
+        super().__init__(init_cfg)
+        self.backbone = build_backbone(backbone or {"type": "SpectralPointNet"})
         self.head = nn.Sequential(
             *(_spectral(self.backbone.out_channels, 512), nn.ReLU(), nn.Dropout(dropout)),
             *(_spectral(512, 256), nn.ReLU(), nn.Dropout(dropout)),
@@ -50,3 +66,17 @@ class Discriminator(nn.Module):
         # Power iteration writes into float32 buffers, and the network is too small to gain.
         with ops.without_autocast(xyz):
             return self.head(self.backbone(xyz).pooled)[:, 0]
+
+    def published_layouts(self) -> list[Layout]:
+        """For the `discriminator` entry of the authors' checkpoints."""
+        names = {
+            r"sa1\.mlp_convs\.0": "backbone.first",
+            r"sa1\.mlp_convs\.1": "backbone.second",
+            r"sa1\.mlp_convs\.2": "backbone.last",
+            "fc1": "head.0",
+            "fc2": "head.3",
+            "fc3": "head.6",
+            r"prob_head\.0": "head.7",
+        }
+        rules = [Rule(rf"{theirs}\.(.+)", f"{ours}.{{0}}") for theirs, ours in names.items()]
+        return [Layout("AdaptPoint", rules)]

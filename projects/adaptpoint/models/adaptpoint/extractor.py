@@ -10,7 +10,12 @@ NEIGHBORS = 24
 
 
 class EncoderStage(nn.Module):
-    """Widens every point, then takes max over a ball of α ⊙ (fⱼ − fᵢ) + β at the kept points."""
+    """Widens every point, then takes max over a ball of α ⊙ (fⱼ − fᵢ) + β at the kept points.
+
+    Args:
+        in_channels: The width C of its (B, N, C) input. The output is (B, N / 2, 2C).
+        radius: The ball's.
+    """
 
     def __init__(self, in_channels: int, radius: float) -> None:
         super().__init__()
@@ -26,13 +31,21 @@ class EncoderStage(nn.Module):
 
 
 class FeatureExtractor(nn.Module):
-    """Features at five resolutions, finest first. Each has half the points and twice the width."""
+    """Maps (B, N, 3) clouds to levels, finest first. Each has half the points and twice the width.
+
+    Args:
+        width: That of the first level, which has every point.
+        stages: The number of further levels.
+        radius: That of the first stage's balls. It doubles from stage to stage.
+    """
 
     def __init__(self, width: int = 64, stages: int = 4, radius: float = 0.1) -> None:
         super().__init__()
-        self.widths = [width << level for level in range(stages + 1)]
+        self.widths = [width * 2**level for level in range(stages + 1)]
         self.stem = Dense(3, width)
-        self.stages = nn.ModuleList(EncoderStage(width << n, radius * 2**n) for n in range(stages))
+        self.stages = nn.ModuleList(
+            EncoderStage(self.widths[n], radius * 2**n) for n in range(stages)
+        )
 
     def forward(self, xyz: Tensor) -> list[Level]:
         pyramid = Pyramid.halving(xyz, len(self.stages))

@@ -9,7 +9,10 @@ _LARGEST_GAP = 20.0
 
 
 def feedback_loss(imitated_loss: Tensor, clean_loss: Tensor, beta: Tensor | float) -> Tensor:
-    """Eq. 10: zero when the imitated clouds' loss is β times the clean ones'."""
+    """Eq. 10: zero when the imitated clouds' loss is β times the clean ones'.
+
+    The three are scalars or (B,), and so is the result.
+    """
     gap = imitated_loss - beta * clean_loss
     # One wild batch must not overflow the exponential. Past the cap the gradient keeps its sign.
     gap = gap - (gap - _LARGEST_GAP).clamp_min(0).detach()
@@ -17,11 +20,12 @@ def feedback_loss(imitated_loss: Tensor, clean_loss: Tensor, beta: Tensor | floa
 
 
 def adversarial_loss(imitated_logits: Tensor) -> Tensor:
-    """Eq. 11: small when the imitated clouds pass for clean."""
+    """Eq. 11: small when the discriminator's (B,) logits pass the imitated clouds as clean."""
     return _against(imitated_logits, _CLEAN)
 
 
 def discriminator_loss(clean_logits: Tensor, imitated_logits: Tensor) -> Tensor:
+    """Small when the (B,) logits are high for the clean clouds and low for the imitated ones."""
     return (_against(clean_logits, _CLEAN) + _against(imitated_logits, _IMITATED)) / 2
 
 

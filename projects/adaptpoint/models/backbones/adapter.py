@@ -7,6 +7,7 @@ from ... import ops
 from ...errors import require
 from ...extras import import_extra
 from ...registry import MODELS
+from ..initialization import InitConfig
 from ..layers import Level
 from .base import Backbone, Encoding
 
@@ -15,9 +16,17 @@ from .base import Backbone, Encoding
 class MMDet3DBackbone(Backbone):
     """Any of mmdet3d's point modules as a backbone: the max over its output points.
 
-    `name` is a class in its registry or in `mmdet3d.models.layers`, built with `options`.
-    Most take (B, N, C) clouds; set `channels_first` for those that take (B, C, N). Of a dict,
-    `features_key` and `xyz_key` name the output, and of a list the last entry counts.
+    Args:
+        name: A class in mmdet3d's registry or in `mmdet3d.models.layers`.
+        options: Its arguments, which may include an `init_cfg`.
+        out_channels: The width of its output.
+        in_channels: The width of a point, xyz included.
+        channels_first: Whether it takes (B, C, N) clouds. Most take (B, N, C).
+        output_channels_first: Whether it returns (B, C, M) features, as most do.
+        features_key, xyz_key: Where it returns a dict, the entries for the features and for their
+            (B, M, 3) points. Of a list, the last item counts.
+        min_points: The fewest points that it can take.
+        init_cfg: As in `Backbone`. The module's tensors are named `wrapped.…` here.
     """
 
     exportable = False
@@ -33,8 +42,9 @@ class MMDet3DBackbone(Backbone):
         features_key: str = "sa_features",
         xyz_key: str = "sa_xyz",
         min_points: int = 1,
+        init_cfg: InitConfig = None,
     ) -> None:
-        super().__init__(in_channels, out_channels, [out_channels], min_points)
+        super().__init__(in_channels, out_channels, [out_channels], min_points, init_cfg=init_cfg)
         layers = import_extra("mmdet3d.models.layers", "MMDet3DBackbone")
         registered = import_extra("mmdet3d.registry", "MMDet3DBackbone").MODELS.module_dict
         kind: Any = registered.get(name) or getattr(layers, name, None)

@@ -2,7 +2,9 @@ import torch
 from torch import Tensor, nn
 
 from ...registry import MODELS
+from ..initialization import InitConfig
 from ..layers import Dense, EdgeConv, Level, SharpGentleAttention, max_and_mean, nearest
+from ..published import Layout, Rule, heads, rules
 from .base import Backbone, Encoding
 
 
@@ -11,10 +13,18 @@ class GDANet(Backbone):
     """The geometry-disentangled attention network (Xu et al. 2021).
 
     Each of its three stages reads the cloud and the outputs of all earlier stages.
+
+    Args:
+        in_channels: The width of a point, xyz included.
+        neighbors: The k of each stage's kNN graph.
+        init_cfg: As in `Backbone`.
     """
 
-    def __init__(self, in_channels: int = 3, neighbors: int = 30) -> None:
-        super().__init__(in_channels, 1024, [256], max(neighbors, SharpGentleAttention.NEIGHBORS))
+    def __init__(
+        self, in_channels: int = 3, neighbors: int = 30, init_cfg: InitConfig = None
+    ) -> None:
+        fewest = max(neighbors, SharpGentleAttention.NEIGHBORS)
+        super().__init__(in_channels, 1024, [256], fewest, init_cfg=init_cfg)
         self.local = nn.ModuleList(
             EdgeConv(in_channels + 64 * stage, (width, width), bias=True, of_neighbor=True)
             for stage, width in enumerate((64, 64, 128))
@@ -34,3 +44,25 @@ class GDANet(Backbone):
             outputs.append(mixing(frequency(local(seen, index))))
         features = torch.cat(outputs, -1)
         return Encoding(max_and_mean(self.embedding(features)), [Level(xyz, features)])
+
+    def published_layouts(self) -> list[Layout]:
+        trunk = rules.twice_named(4, "backbone.embedding")
+        for stage in range(3):
+            trunk += rules.twice_named(stage + 1, f"backbone.local.{stage}.layers.0")
+            trunk += rules.twice_named(f"{stage + 1}1", f"backbone.local.{stage}.layers.1")
+            trunk += rules.twice_named(f"{stage + 1}2", f"backbone.mixing.{stage}")
+        for stage in range(2):
+            trunk += sharp_gentle_rules(stage + 1, f"backbone.frequency.{stage}")
+        return [Layout("GDANet", trunk + heads.DGCNN_HEAD)]
+
+
+def sharp_gentle_rules(number: int, target: str) -> list[Rule]:
+    """GDANet's `SGCAM_{number}s` and `SGCAM_{number}g`, into a `SharpGentleAttention`."""
+    found = []
+    for letter, side in (("s", "sharp"), ("g", "gentle")):
+        attention = [
+            *rules.pair("W", f"{target}.{side}.output"),
+            *rules.renamed({"theta": "query", "phi": "key", "g": "value"}, f"{target}.{side}"),
+        ]
+        found += rules.under(rf"SGCAM_{number}{letter}\.", attention)
+    return found

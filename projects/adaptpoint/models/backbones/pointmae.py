@@ -1,10 +1,14 @@
+import math
+
 import torch
 from mmcv.cnn.bricks import DropPath
 from torch import Tensor, nn
 
 from ... import ops
 from ...registry import MODELS
-from ..layers import ContextDense, Dense, Level, Linear, as_edges, max_and_mean
+from ..initialization import InitConfig
+from ..layers import ContextDense, Dense, Level, Linear, as_edges, max_and_mean, nearest
+from ..published import Layout, Rule, rules
 from .base import Backbone, Encoding
 
 
@@ -25,6 +29,10 @@ class PatchEmbedding(nn.Module):
 
 
 class TransformerBlock(nn.Module):
+    """Attention with `heads` heads and an MLP, on (B, M, width) tokens. Each is skipped for a
+    share `drop_path` of the clouds in training.
+    """
+
     def __init__(self, width: int, heads: int, drop_path: float) -> None:
         super().__init__()
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
@@ -43,7 +51,17 @@ class TransformerBlock(nn.Module):
 class PointMAE(Backbone):
     """Point-MAE's encoder (Pang et al. 2022): a transformer on patches of nearest points.
 
-    Its features are the outputs after each third of the blocks, side by side.
+    Its one level is the patches' centers, with the outputs after each third of the blocks.
+
+    Args:
+        in_channels: The width of a point, xyz included.
+        width: That of a token.
+        depth: The number of blocks.
+        heads: The number of attention heads.
+        patches: The number of patches, around farthest points.
+        patch_points: The number of points in each.
+        drop_path: The last block's rate of stochastic depth. It rises evenly from 0.
+        init_cfg: As in `Backbone`.
     """
 
     def __init__(
@@ -55,10 +73,11 @@ class PointMAE(Backbone):
         patches: int = 128,
         patch_points: int = 32,
         drop_path: float = 0.1,
+        init_cfg: InitConfig = None,
     ) -> None:
-        self.taps = {-(-depth * third // 3) for third in (1, 2, 3)}
+        self.taps = {math.ceil(depth * third / 3) for third in (1, 2, 3)}
         tapped = len(self.taps) * width
-        super().__init__(in_channels, 2 * tapped, [tapped], patch_points)
+        super().__init__(in_channels, 2 * tapped, [tapped], patch_points, init_cfg=init_cfg)
         self.embedding = PatchEmbedding(in_channels, width)
         self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
         rates = torch.linspace(0, drop_path, depth, device="cpu").tolist()
@@ -69,7 +88,7 @@ class PointMAE(Backbone):
     def encode(self, cloud: Tensor) -> Encoding:
         xyz = cloud[..., :3]
         centers = ops.gather(xyz, ops.farthest_point_sample(xyz, self.patches))
-        _, index = ops.knn(xyz.detach(), centers.detach(), self.patch_points)
+        index = nearest(xyz, self.patch_points, centers)
         origins = nn.functional.pad(centers, (0, self.in_channels - 3))
         tokens = self.embedding(ops.gather(cloud, index) - origins[:, :, None])
         position, tapped = self.position(centers), []
@@ -79,3 +98,45 @@ class PointMAE(Backbone):
                 tapped.append(self.norm(tokens))
         features = torch.cat(tapped, -1)
         return Encoding(max_and_mean(features), [Level(centers, features)])
+
+    def published_layouts(self) -> list[Layout]:
+        head = [
+            *rules.pair("label_conv", "head.category"),
+            *rules.listed("propagation_0", 0, "head.propagation"),
+            *rules.listed("propagation_0", 1, "head.upsampled.0"),
+            *rules.dense("convs1", "bns1", "head.fusion"),
+            *rules.dense("convs2", "bns2", "head.hidden.0"),
+            Rule("convs3", "head.output"),
+        ]
+        pretrained = [
+            *rules.under(r"MAE_encoder\.", transformer_rules()),
+            Rule(r"(?:MAE_decoder|decoder_pos_embed|increase_dim)\..*|mask_token", None),
+        ]
+        return [
+            Layout("part segmentation", transformer_rules() + head),
+            Layout("pretrained encoder", pretrained, backbone_only=True),
+        ]
+
+
+def transformer_rules() -> list[Rule]:
+    """For the patch embedding, the positions, the blocks and the last norm."""
+    embedding = [
+        *rules.pair("first_conv", "backbone.embedding.points.0"),
+        Rule(r"first_conv\.3", "backbone.embedding.points.1"),
+        *rules.pair("second_conv", "backbone.embedding.in_context", rules.first_columns_last()),
+        Rule(r"second_conv\.3", "backbone.embedding.output"),
+    ]
+    block = {
+        "norm1": "attention_norm",
+        "attn.qkv": "qkv",
+        "attn.proj": "projection",
+        "norm2": "mlp_norm",
+        "mlp.fc1": "mlp.0",
+        "mlp.fc2": "mlp.2",
+    }
+    return [
+        *rules.under(r"encoder\.", embedding),
+        Rule(r"pos_embed\.(\d)", "backbone.position.{0}"),
+        *rules.under(r"blocks\.blocks\.(\d+)\.", rules.renamed(block, "backbone.blocks.{0}")),
+        Rule("norm", "backbone.norm"),
+    ]

@@ -4,16 +4,23 @@ import torch
 from torch import Tensor
 
 from ...registry import MODELS
+from ..initialization import InitConfig
 from ..layers import NO_ACTIVATION, Level, TNet, align_xyz, dense_stack, pool_cloud, unstack
+from ..published import Layout, Rule, heads, rules
 from .base import Backbone, Encoding
 
 
 @MODELS.register_module()
 class PointNet(Backbone):
-    """PointNet (Qi et al. 2017): per-point layers of `early` and then `late` widths, and a max.
+    """PointNet (Qi et al. 2017): layers on each point by itself, and a max.
 
-    With `t_nets` the input and the early features are each aligned by a predicted matrix, and the
-    second matrix's distance from an orthogonal one, times `orthogonality`, joins the loss.
+    Args:
+        in_channels: The width of a point, xyz included.
+        early, late: The widths of the layers before and after the features are aligned.
+        t_nets: Whether the input and the early features are each aligned by a predicted matrix.
+        orthogonality: The loss weight of the second matrix's distance from an orthogonal one.
+        bias: Whether the layers have biases.
+        init_cfg: As in `Backbone`.
     """
 
     def __init__(
@@ -24,8 +31,9 @@ class PointNet(Backbone):
         t_nets: bool = True,
         orthogonality: float = 1e-3,
         bias: bool = True,
+        init_cfg: InitConfig = None,
     ) -> None:
-        super().__init__(in_channels, late[-1], [early[-1]])
+        super().__init__(in_channels, late[-1], [early[-1]], init_cfg=init_cfg)
         self.input_alignment = TNet([in_channels, 64, 128], 3) if t_nets else None
         self.early = dense_stack([in_channels, *early], bias=bias)
         self.feature_alignment = TNet([early[-1], 64, 128], early[-1]) if t_nets else None
@@ -45,3 +53,37 @@ class PointNet(Backbone):
             skew = matrix @ matrix.mT - torch.eye(matrix.shape[1], device=matrix.device)
             penalty = self.orthogonality * skew.square().sum((1, 2)).clamp_min(1e-20).sqrt()
         return Encoding(pool_cloud(unstack(self.late), features), [Level(xyz, features)], penalty)
+
+    def published_layouts(self) -> list[Layout]:
+        return [
+            Layout("ModelNet-C", _modelnet_c_rules()),
+            Layout("OpenPoints", _openpoints_rules()),
+        ]
+
+
+def _t_net_rules() -> list[Rule]:
+    found = []
+    for theirs, ours in (("stn", "input_alignment"), ("fstn", "feature_alignment")):
+        t_net = [
+            *rules.numbered("conv", rules.each(f"backbone.{ours}.points", 3)),
+            *rules.numbered("fc", rules.each(f"backbone.{ours}.hidden", 2), first_norm=4),
+            Rule("fc3", f"backbone.{ours}.output"),
+        ]
+        found += rules.under(rf"{theirs}\.", t_net)
+    return found
+
+
+def _modelnet_c_rules() -> list[Rule]:
+    layers = rules.numbered("conv", ["backbone.early.0", *rules.each("backbone.late", 2)])
+    head = [*rules.numbered("fc", heads.HIDDEN), Rule("fc3", "head.output")]
+    return rules.under(r"model\.feat\.", _t_net_rules() + layers) + rules.under(r"model\.", head)
+
+
+def _openpoints_rules() -> list[Rule]:
+    encoder = [
+        *_t_net_rules(),
+        *rules.dense("conv0_1", "bn0_1", "backbone.early.0"),
+        *rules.dense("conv0_2", "bn0_2", "backbone.early.1"),
+        *rules.numbered("conv", rules.each("backbone.late", 3)),
+    ]
+    return rules.under(r"encoder\.", encoder) + heads.OPENPOINTS_HEAD

@@ -5,7 +5,9 @@ from torch import Tensor, nn
 
 from ...errors import require
 from ...registry import MODELS
+from ..initialization import InitConfig
 from ..layers import Level, Pyramid, SetAbstraction, dense_stack, pool_cloud, unstack
+from ..published import Layout, Rule, heads, rules
 from .base import Backbone, Encoding
 
 # For each level, its scales: radius, points in a ball, widths.
@@ -20,10 +22,15 @@ _GROUPINGS = {
 
 @MODELS.register_module()
 class PointNet2(Backbone):
-    """PointNet++ (Qi et al. 2017), with single-scale ("ssg") or multi-scale ("msg") grouping.
+    """PointNet++ (Qi et al. 2017): two levels of MLPs over balls, and one over all that is left.
 
-    `centers` are the two levels' point counts; None takes a half and then an eighth of the cloud.
-    The first level sees offsets and the channels after xyz, and with `absolute_xyz` xyz as well.
+    Args:
+        in_channels: The width of a point, xyz included.
+        grouping: "ssg" for one radius on each level, "msg" for three.
+        centers: The two levels' point counts. None takes a half and an eighth of the cloud.
+        absolute_xyz: Whether the first level reads xyz, beside the offsets and the other channels.
+        bias: Whether the layers have biases.
+        init_cfg: As in `Backbone`.
     """
 
     def __init__(
@@ -33,11 +40,12 @@ class PointNet2(Backbone):
         centers: Sequence[int] | None = None,
         absolute_xyz: bool = True,
         bias: bool = False,
+        init_cfg: InitConfig = None,
     ) -> None:
         require(grouping in _GROUPINGS, f"grouping must be 'ssg' or 'msg', not {grouping!r}")
         levels = _GROUPINGS[grouping]
         widths = [sum(scale[2][-1] for scale in scales) for scales in levels]
-        super().__init__(in_channels, 1024, [in_channels, *widths])
+        super().__init__(in_channels, 1024, [in_channels, *widths], init_cfg=init_cfg)
         self.centers, self.first_feature = centers, 0 if absolute_xyz else 3
         self.stages = nn.ModuleList(
             nn.ModuleList(
@@ -62,3 +70,31 @@ class PointNet2(Backbone):
             )
             levels.append(Level(centers, features))
         return Encoding(pool_cloud(unstack(self.summary), torch.cat(levels[-1], -1)), levels)
+
+    def published_layouts(self) -> list[Layout]:
+        return [
+            Layout("ModelNet-C", _modelnet_c_rules()),
+            Layout("OpenPoints", _openpoints_rules()),
+        ]
+
+
+def _modelnet_c_rules() -> list[Rule]:
+    def layer(stem: str, target: str) -> list[Rule]:
+        return rules.under(
+            rf"model\.SA_modules\.{stem}\.", rules.dense("conv", r"normlayer\.bn", target)
+        )
+
+    return [
+        *layer(r"([01])\.mlps\.(\d)\.layer(\d)", "backbone.stages.{0}.{1}.layers.{2}"),
+        *layer(r"2\.mlps\.0\.layer(\d)", "backbone.summary.{0}"),
+        *heads.MODELNET_C_HEAD,
+    ]
+
+
+def _openpoints_rules() -> list[Rule]:
+    layer = r"encoder\.SA_modules\.{}\.local_aggregations\.0\.SA_CONFIG_operator\.convs\.(\d)"
+    return [
+        *rules.pair(layer.format("([01])"), "backbone.stages.{0}.0.layers.{1}"),
+        *rules.pair(layer.format(2), "backbone.summary.{0}"),
+        *heads.OPENPOINTS_HEAD,
+    ]

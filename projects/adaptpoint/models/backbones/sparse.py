@@ -9,6 +9,7 @@ from ... import ops
 from ...errors import require
 from ...extras import import_extra
 from ...registry import MODELS
+from ..initialization import InitConfig
 from ..layers import Dense, Level
 from .base import Backbone, Encoding
 
@@ -39,6 +40,8 @@ class SparseLayer(nn.Module):
 
 
 class SparseResidual(nn.Module):
+    """Two `SparseLayer`s of one `width` on the voxels named `grid`, with a shortcut."""
+
     def __init__(self, width: int, grid: str) -> None:
         super().__init__()
         self.first, self.second = SparseLayer(width, width, grid), SparseLayer(width, width, grid)
@@ -53,6 +56,12 @@ class SparseResNet(Backbone):
 
     A voxel starts as the mean embedding of its points' positions and offsets within it, so
     gradient reaches the points.
+
+    Args:
+        in_channels: The width of a point, xyz included.
+        widths: Those of the stages.
+        voxel_size: The side of the finest voxels, in the cloud's units.
+        init_cfg: As in `Backbone`.
     """
 
     exportable = False
@@ -62,8 +71,9 @@ class SparseResNet(Backbone):
         in_channels: int = 3,
         widths: Sequence[int] = (32, 64, 128, 256),
         voxel_size: float = 0.06,
+        init_cfg: InitConfig = None,
     ) -> None:
-        super().__init__(in_channels, 2 * widths[-1], [2 * widths[0]])
+        super().__init__(in_channels, 2 * widths[-1], [2 * widths[0]], init_cfg=init_cfg)
         require(voxel_size > 0, f"voxel_size must be positive, not {voxel_size}")
         self.embedding = Dense(in_channels + 3, widths[0])
         self.finest = SparseResidual(widths[0], "finest")
@@ -106,15 +116,15 @@ class SparseResNet(Backbone):
             "normalise them or enlarge voxel_size",
         )
         places = cells.new_tensor([side**3, side**2, side, 1])
-        keys = torch.arange(len(cells), device=cells.device)[:, None] * places[0] + (
-            cells * places[1:]
-        ).sum(2)
+        cloud_numbers = torch.arange(len(cells), device=cells.device)[:, None]
+        keys = cloud_numbers * places[0] + (cells * places[1:]).sum(2)
         keys, homes, counts = keys.flatten().unique(return_inverse=True, return_counts=True)
         sums = features.new_zeros(len(keys), features.shape[2]).index_add(
             0, homes, features.flatten(0, 1)
         )
         indices = keys[:, None] // places
         indices[:, 1:] %= side
-        return _spconv().SparseConvTensor(
+        voxels = _spconv().SparseConvTensor(
             sums / counts[:, None], indices.int().contiguous(), [side] * 3, len(cells)
-        ), homes
+        )
+        return voxels, homes

@@ -1,2 +1,4 @@
+from .category import CategoryEmbedding, OneHotCategory
 from .classification import ClassificationHead
-from .segmentation import DecoderPartHead, PointwisePartHead
+from .losses import PartCrossEntropy
+from .segmentation import DecoderPartHead, PartHead, PointwisePartHead

@@ -8,16 +8,24 @@ from ...batch import Batch, label_mixture
 from ...errors import require
 from ...ops import full_precision
 from ...registry import MODELS
+from ..initialization import Initializable
 from ..layers import RELU, Dense
 from .losses import check_classes, smoothed_cross_entropy
 
 
 @MODELS.register_module()
-class ClassificationHead(nn.Module):
-    """An MLP from pooled features to class logits, and its loss.
+class ClassificationHead(Initializable):
+    """An MLP from (B, in_channels) pooled features to (B, num_classes) logits, and its loss.
 
-    `dropout` and `bias` are one value, or one for each hidden layer. With `smoothing` ε the target
-    is 1 − ε for the true class, and the others share ε.
+    Args:
+        in_channels: The width of the pooled features.
+        num_classes: The number of classes.
+        widths: Those of the hidden layers.
+        dropout: The rate after every hidden layer, or one for each.
+        bias: Whether the hidden layers have biases, or one flag for each.
+        slope: Their activations' gain below zero.
+        dropout_before_norm: Whether dropout comes between a linear map and its norm.
+        smoothing: The share of the target that goes to the other classes.
     """
 
     def __init__(
@@ -40,7 +48,8 @@ class ClassificationHead(nn.Module):
         )
         channels = [in_channels, *widths]
         self.hidden = nn.ModuleList(
-            Dense(a, b, slope, own) for (a, b), own in zip(pairwise(channels), biases, strict=True)
+            Dense(a, b, slope, has_bias)
+            for (a, b), has_bias in zip(pairwise(channels), biases, strict=True)
         )
         self.dropouts = nn.ModuleList(map(nn.Dropout, rates))
         self.output = nn.Linear(channels[-1], num_classes)
@@ -57,5 +66,7 @@ class ClassificationHead(nn.Module):
         return full_precision(self.output(pooled))
 
     def losses(self, logits: Tensor, batch: Batch, smoothed: bool = True) -> Tensor:
+        """The (B,) losses of (B, num_classes) logits against the batch's labels, mixed or not."""
         labels, weights = label_mixture(batch)
-        return (smoothed_cross_entropy(logits, labels, self.smoothing * smoothed) * weights).sum(1)
+        smoothing = self.smoothing if smoothed else 0
+        return (smoothed_cross_entropy(logits, labels, smoothing) * weights).sum(1)

@@ -1,7 +1,6 @@
 """Heads that label every point, given the cloud's category."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -10,51 +9,123 @@ from ...batch import Batch
 from ...errors import require
 from ...ops import full_precision
 from ...registry import MODELS
-from ..backbones import Encoding
-from ..layers import (
-    LEAKY,
-    RELU,
-    ContextDense,
-    Dense,
-    FeaturePropagation,
-    Level,
-    Linear,
-    dense_stack,
-)
-from .losses import check_classes, smoothed_cross_entropy
-
-
-class PartHead(nn.Module):
-    """Maps an encoding, its (B, N, 3) points and (B,) categories to (B, N, parts) logits."""
-
-    def __init__(self, num_classes: int, num_parts: int, smoothing: float) -> None:
-        super().__init__()
-        check_classes(num_parts, smoothing)
-        self.num_classes, self.num_parts, self.smoothing = num_classes, num_parts, smoothing
-        self.category = Dense(num_classes, 64, LEAKY)
-
-    def context(self, encoding: Encoding, categories: Tensor) -> Tensor:
-        """What all points of a cloud share: its pooled features and its category's."""
-        one_hot = categories[:, None] == torch.arange(self.num_classes, device=categories.device)
-        return torch.cat(
-            [encoding.pooled, self.category(one_hot.to(self.category.linear.weight))], -1
-        )
-
-    def losses(self, logits: Tensor, batch: Batch, smoothed: bool = True) -> Tensor:
-        """Each cloud's mean over its labelled points."""
-        labeled = batch["part"] >= 0
-        each = smoothed_cross_entropy(
-            logits, batch["part"].clamp_min(0)[..., None], self.smoothing * smoothed
-        )
-        return (each[..., 0] * labeled).sum(1) / labeled.sum(1).clamp_min(1)
+from ..decoders import Decoder
+from ..initialization import Initializable
+from ..layers import RELU, ContextDense, Encoding, Linear, dense_stack, one_hot
+from ..parts import Part, accepted_by, build_part
+from .losses import check_classes
 
 
 @MODELS.register_module()
-class PointwisePartHead(PartHead):
-    """An MLP on [each point's features, the context], as in DGCNN and Point-MAE.
+class PartHead(Initializable):
+    """Scores each point's parts: a decoder, then an MLP. Each part is a module or a config.
 
-    It reads the backbone's last level. If that has fewer points than the cloud, `upsampling` gives
-    the widths of the layers that follow its interpolation.
+    Unless the decoder does so, the MLP's first layer appends the cloud's context to each point:
+    its pooled features, then its category's.
+
+    Args:
+        in_channels: The width of the backbone's pooled features.
+        level_channels: The widths of its levels, finest first.
+        num_classes: The number of categories.
+        num_parts: The number of parts, over all categories.
+        decoder: A `Decoder`. By default `LastLevel`.
+        category: Maps (B, num_classes) one-hot categories to (B, out_channels) features, and has
+            that attribute. By default `CategoryEmbedding`. Its config is given `num_classes`.
+        loss: Maps (B, N, num_parts) logits, (B, N) parts and the flag `smoothed` to (B,) losses.
+            By default `PartCrossEntropy`.
+        widths: Those of the MLP's hidden layers.
+        dropout: The rate after each of them.
+        slope: Their activations' gain below zero.
+        bias: Whether they have biases.
+        output_bias: Whether the last linear map has one.
+    """
+
+    decoder: Decoder
+
+    def __init__(
+        self,
+        in_channels: int,
+        level_channels: Sequence[int],
+        num_classes: int,
+        num_parts: int,
+        decoder: Part | None = None,
+        category: Part | None = None,
+        loss: Part | None = None,
+        widths: Sequence[int] = (256, 256, 128),
+        dropout: Sequence[float] = (0.5, 0.5, 0),
+        slope: float = RELU,
+        bias: bool = False,
+        output_bias: bool = True,
+    ) -> None:
+        super().__init__()
+        check_classes(num_parts)
+        require(len(dropout) == len(widths), "give one dropout for each width")
+        self.num_classes, self.num_parts = num_classes, num_parts
+        self.category = build_part(
+            category or {}, type="CategoryEmbedding", num_classes=num_classes
+        )
+        decoder = decoder or {"type": "LastLevel"}
+        sizes = accepted_by(
+            decoder,
+            in_channels=in_channels,
+            level_channels=level_channels,
+            category_channels=self.category.out_channels,
+        )
+        self._attach(build_part(decoder, **sizes))
+
+        channels = [self.decoder.out_channels, *widths]
+        if not self.decoder.joins_context:
+            require(widths, "this decoder leaves the context to the head, which so needs a width")
+            context_channels = in_channels + self.category.out_channels
+            self.fusion = ContextDense(channels.pop(0), context_channels, widths[0], slope, bias)
+        self.hidden = dense_stack(channels, slope, bias)
+        self.dropouts = nn.ModuleList(map(nn.Dropout, dropout))
+        self.output = Linear(channels[-1], num_parts, output_bias)
+        self.loss = build_part(loss or {}, type="PartCrossEntropy")
+
+    def _attach(self, decoder: Decoder) -> None:
+        self.decoder = decoder
+
+    def forward(self, encoding: Encoding, xyz: Tensor, categories: Tensor) -> Tensor:
+        """The (B, N, num_parts) logits of (B, N, 3) points, from clouds of (B,) categories."""
+        category = self.category(one_hot(categories, self.num_classes).to(self.output.weight))
+        features = self.decoder(encoding, xyz, category)
+        require(
+            features.shape[1] == xyz.shape[1],
+            f"the head has features for {features.shape[1]} of {xyz.shape[1]} points: give it an "
+            "InterpolationDecoder, or use PointwisePartHead with `upsampling`",
+        )
+        dropouts = list(self.dropouts)
+        if not self.decoder.joins_context:
+            context = torch.cat([encoding.pooled, category], -1)
+            features = dropouts.pop(0)(self.fusion(features, context))
+        for layer, dropout in zip(self.hidden, dropouts, strict=True):
+            features = dropout(layer(features))
+        return full_precision(self.output(features))
+
+    def losses(self, logits: Tensor, batch: Batch, smoothed: bool = True) -> Tensor:
+        """The (B,) losses of (B, N, num_parts) logits against the batch's `part`."""
+        return self.loss(logits, batch["part"], smoothed)
+
+
+class _FixedPartHead(PartHead):
+    """A head with a fixed decoder, whose tensors are named as if they were the head's."""
+
+    def _attach(self, decoder: Decoder) -> None:
+        vars(self)["decoder"] = decoder  # as a plain attribute, it adds no "decoder." to the names
+        for name, layer in decoder.named_children():
+            self.add_module(name, layer)
+
+
+@MODELS.register_module()
+class PointwisePartHead(_FixedPartHead):
+    """A `PartHead` on the backbone's last level, as in DGCNN and Point-MAE.
+
+    Args:
+        in_channels, level_channels, num_classes, num_parts, widths, dropout, slope: As there.
+        upsampling: The widths of an `InterpolationDecoder`, if that level lacks points.
+        bias: Whether the layers, the last one included, have biases.
+        smoothing: That of `PartCrossEntropy`.
     """
 
     def __init__(
@@ -70,37 +141,32 @@ class PointwisePartHead(PartHead):
         bias: bool = False,
         smoothing: float = 0,
     ) -> None:
-        super().__init__(num_classes, num_parts, smoothing)
-        require(len(dropout) == len(widths), "give one dropout for each width")
-        width = level_channels[-1]
-        self.propagation = (
-            FeaturePropagation(3, width, upsampling[0], bias=bias) if upsampling else None
+        check_classes(num_parts, smoothing)
+        interpolation = {"type": "InterpolationDecoder", "widths": upsampling, "bias": bias}
+        super().__init__(
+            in_channels,
+            level_channels,
+            num_classes,
+            num_parts,
+            decoder=interpolation if upsampling else None,
+            loss={"smoothing": smoothing},
+            widths=widths,
+            dropout=dropout,
+            slope=slope,
+            bias=bias,
+            output_bias=bias,
         )
-        self.upsampled = dense_stack(upsampling, bias=bias)
-        self.fusion = ContextDense(
-            [width, *upsampling][-1], in_channels + 64, widths[0], slope, bias
-        )
-        self.hidden = dense_stack(widths, slope, bias)
-        self.dropouts = nn.ModuleList(map(nn.Dropout, dropout))
-        self.output = Linear(widths[-1], num_parts, bias)
-
-    def forward(self, encoding: Encoding, xyz: Tensor, categories: Tensor) -> Tensor:
-        features = encoding.levels[-1].features
-        if self.propagation is not None:
-            features = self.upsampled(self.propagation(Level(xyz, xyz), encoding.levels[-1]))
-        require(features.shape[1] == xyz.shape[1], "this backbone needs a head with `upsampling`")
-        features = self.fusion(features, self.context(encoding, categories))
-        for layer, dropout in zip([nn.Identity(), *self.hidden], self.dropouts, strict=True):
-            features = dropout(layer(features))
-        return full_precision(self.output(features))
 
 
 @MODELS.register_module()
-class DecoderPartHead(PartHead):
-    """PointNet++'s decoder, for any backbone whose first level is the whole cloud.
+class DecoderPartHead(_FixedPartHead):
+    """A `PartHead` with a `PropagationDecoder` and one hidden layer as wide as its output.
 
-    The context joins the coarsest level. Each step up interpolates, appends the finer level's
-    features and applies two layers, as wide as that level but no narrower than `min_width`.
+    Args:
+        in_channels, level_channels, num_classes, num_parts: As there.
+        min_width: No layer of the decoder is narrower.
+        dropout: The rate after the hidden layer.
+        smoothing: That of `PartCrossEntropy`.
     """
 
     def __init__(
@@ -113,26 +179,14 @@ class DecoderPartHead(PartHead):
         dropout: float = 0.5,
         smoothing: float = 0,
     ) -> None:
-        super().__init__(num_classes, num_parts, smoothing)
-        widths = [max(width, min_width) for width in level_channels]
-        self.fusion = ContextDense(level_channels[-1], in_channels + 64, widths[-1])
-        steps = zip(level_channels, pairwise(widths), strict=False)
-        self.propagations = nn.ModuleList(
-            FeaturePropagation(skip, coarse, fine) for skip, (fine, coarse) in steps
+        check_classes(num_parts, smoothing)
+        super().__init__(
+            in_channels,
+            level_channels,
+            num_classes,
+            num_parts,
+            decoder={"type": "PropagationDecoder", "min_width": min_width},
+            loss={"smoothing": smoothing},
+            widths=[max(level_channels[0], min_width)],
+            dropout=[dropout],
         )
-        self.refinements = nn.ModuleList(Dense(width, width) for width in widths[:-1])
-        self.hidden = nn.Sequential(Dense(widths[0], widths[0]), nn.Dropout(dropout))
-        self.output = Linear(widths[0], num_parts)
-
-    def forward(self, encoding: Encoding, xyz: Tensor, categories: Tensor) -> Tensor:
-        *finer, top = encoding.levels
-        decoded = Level(top.xyz, self.fusion(top.features, self.context(encoding, categories)))
-        for fine, propagate, refine in reversed(
-            list(zip(finer, self.propagations, self.refinements, strict=True))
-        ):
-            decoded = Level(fine.xyz, refine(propagate(fine, decoded)))
-        require(
-            decoded.xyz.shape == xyz.shape,
-            "this backbone needs PointwisePartHead with `upsampling`",
-        )
-        return full_precision(self.output(self.hidden(decoded.features)))

@@ -10,8 +10,8 @@ from .dense import (
     Dense,
     Linear,
     dense_stack,
-    initialize,
+    one_hot,
     unstack,
 )
 from .edges import EdgeConv, SetAbstraction, as_edges, max_and_mean, nearest, pool_cloud, pool_edges
-from .levels import FeaturePropagation, Level, Pyramid
+from .levels import Encoding, FeaturePropagation, Level, Pyramid

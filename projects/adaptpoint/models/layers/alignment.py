@@ -9,9 +9,13 @@ from .edges import pool_cloud
 
 
 class TNet(nn.Module):
-    """Predicts a (B, size, size) matrix from per-point features (Qi et al. 2017).
+    """Predicts a (B, size, size) matrix from (B, N, channels[0]) features (Qi et al. 2017).
 
-    With `residual`, the identity is added to it. Otherwise it starts as the identity.
+    Args:
+        channels: The input's width, then those of the per-point layers before the 1024-wide one.
+        size: The matrix's side.
+        slope, bias: As in `Dense`.
+        residual: Whether the identity is added to the matrix. If not, that starts as the identity.
     """
 
     def __init__(

@@ -14,7 +14,11 @@ def _few_clouds(features: Tensor) -> int:
 
 
 class OffsetAttention(nn.Module):
-    """Self-attention whose output is transformed as an offset from the input (Guo et al. 2021)."""
+    """Self-attention whose output is transformed as an offset from the input (Guo et al. 2021).
+
+    Args:
+        width: That of its (B, N, width) input and output.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -38,7 +42,11 @@ class OffsetAttention(nn.Module):
 
 
 class CrossAttention(nn.Module):
-    """Residual attention to a set of features, without a softmax. It starts as the identity."""
+    """Residual attention to a set of features, without a softmax. It starts as the identity.
+
+    Args:
+        width: That of the (B, N, width) features, the (B, M, width) set and the output.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -53,8 +61,13 @@ class CrossAttention(nn.Module):
 
 
 class SharpGentleAttention(nn.Module):
-    """Attends to the `count` points whose features vary most from their neighbours', and to those
-    that vary least (Xu et al. 2021). The output is twice as wide as the input."""
+    """Attends to the points whose features vary most from their neighbours', and to those that vary
+    least (Xu et al. 2021): (B, N, width) to (B, N, 2 · width).
+
+    Args:
+        width: That of the input.
+        count: The number of points in each of the two sets.
+    """
 
     NEIGHBORS = 64
     _REACH = 0.2
@@ -66,9 +79,8 @@ class SharpGentleAttention(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         with torch.no_grad(), ops.without_autocast(features):
             order = ops.argsort(self._variation(ops.full_precision(features)))
-        sharp, gentle = (
-            ops.gather(features, i) for i in (order[:, -self.count :], order[:, : self.count])
-        )
+        sharp = ops.gather(features, order[:, -self.count :])
+        gentle = ops.gather(features, order[:, : self.count])
         return torch.cat([self.sharp(features, sharp), self.gentle(features, gentle)], -1)
 
     def _variation(self, features: Tensor) -> Tensor:
@@ -91,4 +103,4 @@ class SharpGentleAttention(nn.Module):
         ).sum(2)
 
     def _affinity(self, squared: Tensor) -> Tensor:
-        return (squared.clamp_max(1) / -4).exp_().mul_(squared < self._REACH**2)
+        return (squared.clamp_max(1) / -4).exp_().masked_fill_(squared >= self._REACH**2, 0)

@@ -1,6 +1,6 @@
 """The per-point layer that every network here is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +15,15 @@ RELU, LEAKY, NO_ACTIVATION = 0.0, 0.2, 1.0  # slopes below zero
 
 
 class Dense(nn.Module):
-    """Linear map, batch norm and activation on the last axis. `slope` is its gain below 0."""
+    """Linear map, batch norm and activation: (..., in_channels) to (..., out_channels).
+
+    The fused layers read `linear` and `norm` without calling them, so forward hooks may not fire.
+
+    Args:
+        in_channels, out_channels: The widths.
+        slope: The activation's gain below zero: `RELU`, `LEAKY`, `NO_ACTIVATION` or any between.
+        bias: Whether the linear map has one.
+    """
 
     def __init__(
         self, in_channels: int, out_channels: int, slope: float = RELU, bias: bool = False
@@ -98,7 +106,12 @@ class Dense(nn.Module):
 
 
 class ContextDense(Dense):
-    """A `Dense` layer on [each point's features, one vector for its whole cloud]."""
+    """A `Dense` layer on [each point's features, one vector for its whole cloud].
+
+    Args:
+        point_channels, context_channels: The widths C and D of the two.
+        out_channels, slope, bias: As in `Dense`.
+    """
 
     def __init__(
         self,
@@ -125,15 +138,9 @@ class Linear(nn.Linear):
         return ops.linear(values, self.weight, self.bias)
 
 
-def initialize(network: nn.Module, weights: Callable[[Tensor], Tensor]) -> None:
-    """Draw every linear map's weight anew, with zero biases and unit norm scales."""
-    for module in network.modules():
-        if isinstance(module, nn.BatchNorm1d):
-            nn.init.ones_(module.weight)
-        elif isinstance(module, nn.Linear):
-            weights(module.weight)
-            if module.bias is not None:
-                nn.init.zeros_(module.bias)
+def one_hot(labels: Tensor, count: int) -> Tensor:
+    """(B,) labels as (B, count) booleans. Unlike torch's, it never waits for the device."""
+    return labels[:, None] == torch.arange(count, device=labels.device)
 
 
 def dense_stack(
@@ -142,7 +149,13 @@ def dense_stack(
     bias: bool = False,
     last_slope: float | None = None,
 ) -> nn.Sequential:
-    """`Dense` layers from channels[0] through each later width."""
+    """`Dense` layers in series.
+
+    Args:
+        channels: The input's width, then each layer's.
+        slope, bias: As in `Dense`.
+        last_slope: The last layer's slope, if it differs.
+    """
     layers = [Dense(a, b, slope, bias) for a, b in pairwise(channels)]
     if last_slope is not None:
         layers[-1].slope = last_slope
@@ -150,4 +163,5 @@ def dense_stack(
 
 
 def unstack(stack: nn.Sequential) -> list[Dense]:
+    """The layers of a `dense_stack`, as the pooling functions take them."""
     return [layer for layer in stack if isinstance(layer, Dense)]

@@ -16,9 +16,16 @@ from .dense import NO_ACTIVATION, RELU, Dense, dense_stack, unstack
 
 
 def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index: Tensor) -> Tensor:
-    """max over j of the layers' output, given the first's weight applied to points and centers.
+    """max over each neighbourhood of the layers' output.
 
-    `sources` is (B, N, C), `centers` (B, M, C) and `index` (B, M, k).
+    Args:
+        layers: The shared MLP.
+        sources, centers: (B, N, C) and (B, M, C), such that the first layer's linear map gives
+            sources[j] − centers[i] on edge (i, j), less its bias.
+        index: The (B, M, k) sources of each center.
+
+    Returns:
+        (B, M, D), where D is the last layer's width.
     """
     first, rows = layers[0], index.numel()
     training = first.uses_batch_statistics(rows)
@@ -83,7 +90,7 @@ def _pool_last(
     rows = index.numel()
     training = layer.uses_batch_statistics(rows)
     # Where the norm's scale is negative, the smallest input wins.
-    sign = 1 - 2 * (layer.norm.weight < 0).to(layer.norm.weight.dtype)
+    sign = torch.where(layer.norm.weight < 0, -1.0, 1.0).to(layer.norm.weight.dtype)
     weight = layer.linear.weight * sign[:, None]
     maxima, mean, variance = ops.edge_mlp_max(sources, centers, index, weight, training, slope)
     scale, shift = layer.affine((mean * sign, variance) if training else None, rows)
@@ -91,7 +98,14 @@ def _pool_last(
 
 
 class EdgeConv(nn.Module):
-    """max over neighbours of MLP([fⱼ − fᵢ, fᵢ]), or with `of_neighbor` of MLP([fⱼ − fᵢ, fⱼ])."""
+    """max over neighbours j of MLP([fⱼ − fᵢ, fᵢ]).
+
+    Args:
+        in_channels: The width of f.
+        widths: Those of the MLP's layers.
+        slope, bias: As in `Dense`.
+        of_neighbor: Whether the MLP reads [fⱼ − fᵢ, fⱼ] instead.
+    """
 
     def __init__(
         self,
@@ -106,7 +120,10 @@ class EdgeConv(nn.Module):
         self.of_neighbor = of_neighbor
 
     def forward(self, features: Tensor, index: Tensor, centers: Tensor | None = None) -> Tensor:
-        """`centers` are the features fᵢ, unless every point is a center."""
+        """(B, N, C) features and a (B, M, k) index into them, to (B, M, widths[-1]).
+
+        `centers` are the (B, M, C) features fᵢ, unless every point is a center.
+        """
         layers = unstack(self.layers)
         of_offset, of_point = layers[0].linear.weight.chunk(2, 1)
         of_source = of_offset + of_point if self.of_neighbor else of_offset
@@ -119,20 +136,30 @@ class EdgeConv(nn.Module):
         return pool_edges(layers, sources, targets, index)
 
 
-def nearest(features: Tensor, k: int) -> Tensor:
-    """(B, N, k): each point's nearest, itself included."""
+def nearest(features: Tensor, k: int, queries: Tensor | None = None) -> Tensor:
+    """The (B, M, k) index of the (B, N, C) features nearest to (B, M, C) queries, or to each."""
     features = features.detach()
-    return ops.knn(features, features, k)[1]
+    return ops.knn(features, features if queries is None else queries.detach(), k)[1]
 
 
 class SetAbstraction(nn.Module):
-    """max over a ball of MLP([Δ / unit, fⱼ]), where Δ is the offset from the ball's center."""
+    """max over a ball of MLP([Δ / unit, fⱼ]), where Δ is the offset from the ball's center.
+
+    Args:
+        in_channels: The width of f, which may be 0.
+        widths: Those of the MLP's layers.
+        radius: The ball's. With None, the nearest points take its place.
+        neighbors: The most points in a ball.
+        unit: The length in which offsets are measured.
+        last_slope: The last activation's gain below zero.
+        bias: Whether the layers have biases.
+    """
 
     def __init__(
         self,
         in_channels: int,
         widths: Sequence[int],
-        radius: float,
+        radius: float | None,
         neighbors: int,
         unit: float = 1,
         last_slope: float = RELU,
@@ -143,6 +170,7 @@ class SetAbstraction(nn.Module):
         self.radius, self.neighbors, self.unit = radius, neighbors, unit
 
     def forward(self, xyz: Tensor, features: Tensor | None, centers: Tensor) -> Tensor:
+        """(B, N, 3) points, their (B, N, C) features and (B, M, 3) centers, to (B, M, D)."""
         layers = unstack(self.layers)
         weight = layers[0].linear.weight
         with ops.without_autocast(xyz):  # the offsets are differences of these
@@ -150,7 +178,10 @@ class SetAbstraction(nn.Module):
             sources, targets = F.linear(xyz, of_offsets), F.linear(centers, of_offsets)
         if features is not None:
             sources = sources + ops.linear(features, weight[:, 3:])
-        index = ops.ball_query(xyz, centers, self.radius, self.neighbors)
+        if self.radius is None:
+            index = nearest(xyz, min(self.neighbors, int(xyz.shape[1])), centers)
+        else:
+            index = ops.ball_query(xyz, centers, self.radius, self.neighbors)
         return pool_edges(layers, sources, targets, index)
 
 

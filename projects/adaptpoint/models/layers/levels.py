@@ -10,15 +10,29 @@ from .dense import Dense
 
 
 class Level(NamedTuple):
+    """A cloud at one resolution."""
+
     xyz: Tensor  # (B, M, 3)
     features: Tensor  # (B, M, C)
 
 
+class Encoding(NamedTuple):
+    """What a backbone returns."""
+
+    pooled: Tensor  # (B, out_channels): the whole cloud
+    levels: Sequence[Level] = ()  # per-point features, finest first
+    penalty: Tensor | float = 0  # (B,): the backbone's term of the training loss
+
+
 class Pyramid:
-    """Nested farthest-point samples of a cloud, with `counts` points each.
+    """Nested farthest-point samples of a cloud: `xyz[0]` is the cloud, `xyz[n]` the n-th sample.
 
     Sampling a cloud that is already in farthest-point order gives its prefix, so one run serves
-    every level. Level 0 is the cloud itself.
+    every level.
+
+    Args:
+        xyz: The (B, N, 3) points.
+        counts: Each sample's size, largest first. Past N, points repeat.
     """
 
     def __init__(self, xyz: Tensor, counts: Sequence[int]) -> None:
@@ -28,7 +42,8 @@ class Pyramid:
 
     @classmethod
     def halving(cls, xyz: Tensor, levels: int) -> "Pyramid":
-        return cls(xyz, [max(1, xyz.shape[1] >> level) for level in range(1, levels + 1)])
+        """With `levels` samples, each of half as many points as the one before."""
+        return cls(xyz, [max(1, xyz.shape[1] // 2**level) for level in range(1, levels + 1)])
 
     def kept(self, level: int, features: Tensor) -> Tensor:
         """Those of a level's features whose points are also in the next level."""
@@ -38,7 +53,13 @@ class Pyramid:
 
 
 class FeaturePropagation(Dense):
-    """A `Dense` layer on [fine features, interpolated coarse features]."""
+    """A `Dense` layer on [fine features, interpolated coarse features], for each fine point.
+
+    Args:
+        fine_channels, coarse_channels: The widths of the two levels.
+        out_channels, bias: As in `Dense`.
+        power: The three nearest coarse points weigh in with 1 / distance^power.
+    """
 
     def __init__(
         self,
@@ -56,5 +77,5 @@ class FeaturePropagation(Dense):
         # Interpolation is linear, so the coarse features are projected while they are few.
         projected = ops.linear(coarse.features, of_coarse)
         spread = ops.interpolate(projected, coarse.xyz, fine.xyz, self.power)
-        own = ops.linear(fine.features, of_fine, self.linear.bias)
-        return self.finish(own + spread.to(own.dtype))
+        skipped = ops.linear(fine.features, of_fine, self.linear.bias)
+        return self.finish(skipped + spread.to(skipped.dtype))
