@@ -5,7 +5,7 @@ import zipfile
 from collections import OrderedDict
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
@@ -83,7 +83,7 @@ def _stand_in(name: str) -> type:
     return type("Inert", (), {"__init__": ignore, "__setstate__": ignore})
 
 
-def _is_state_dict(candidate: object) -> bool:
+def _is_state_dict(candidate: object) -> TypeGuard[dict[str, Tensor]]:
     if not isinstance(candidate, dict) or not candidate:
         return False
     return all(

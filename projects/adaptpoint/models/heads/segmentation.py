@@ -112,7 +112,7 @@ class _FixedPartHead(PartHead):
     """A head with a fixed decoder, whose tensors are named as if they were the head's."""
 
     def _attach(self, decoder: Decoder) -> None:
-        vars(self)["decoder"] = decoder  # as a plain attribute, it adds no "decoder." to the names
+        object.__setattr__(self, "decoder", decoder)  # no submodule, so no "decoder." in the names
         for name, layer in decoder.named_children():
             self.add_module(name, layer)
 
