@@ -22,8 +22,9 @@ def test_singular_values_come_near_one_and_the_vectors_stay(shape, older_cpu, de
 
 
 @pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")
-def test_it_is_torchs_muon_on_hidden_matrices_and_adamw_on_the_rest():
-    ours = nn.Sequential(nn.Linear(3, 24), nn.Linear(24, 40), nn.Linear(40, 5))
+@pytest.mark.parametrize("classes", [5, 40])
+def test_it_is_torchs_muon_on_hidden_matrices_and_adamw_on_the_rest(classes):
+    ours = nn.Sequential(nn.Linear(3, 24), nn.Linear(24, 40), nn.Linear(40, classes))
     start, theirs = copy.deepcopy(ours), copy.deepcopy(ours)
     hidden, options = theirs[1].weight, dict(lr=0.01, weight_decay=0.5)
     optimizers = (
@@ -32,10 +33,20 @@ def test_it_is_torchs_muon_on_hidden_matrices_and_adamw_on_the_rest():
         torch.optim.AdamW([p for p in theirs.parameters() if p is not hidden], **options),
     )
     for _ in range(5):
-        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
-            own.grad = other.grad = torch.randn_like(own)
+        for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            mine.grad = other.grad = torch.randn_like(mine)
         for optimizer in optimizers:
             optimizer.step()
     assert (ours[1].weight - hidden).norm() < 0.03 * (hidden - start[1].weight).norm()
     assert_close([ours[1].bias, ours[2].weight], [theirs[1].bias, theirs[2].weight])
     assert torch.equal(ours[1].weight.grad, hidden.grad)
+
+
+def test_a_state_in_which_muon_had_the_output_layer_resumes_with_it():
+    layer = nn.Linear(20, 30, bias=False)
+    optimizer = MuonAdamW(layer.parameters())
+    saved = {0: {"step": torch.ones(()), "momentum": torch.zeros(30, 20)}}
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": saved})
+    layer.weight.grad = torch.ones(30, 20)
+    optimizer.step()
+    assert_close(optimizer.state[layer.weight]["momentum"], torch.full((30, 20), 0.05))

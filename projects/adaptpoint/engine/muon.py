@@ -28,8 +28,9 @@ def orthogonalized(matrix: Tensor) -> Tensor:
 
 @OPTIMIZERS.register_module()
 class MuonAdamW(torch.optim.AdamW):
-    """Muon (Jordan et al. 2024) for all but the narrowest matrices, and AdamW for the rest.
+    """Muon (Jordan et al. 2024) for the hidden matrices, and AdamW for the rest.
 
+    The rest are vectors, narrow matrices and the last matrix given, which is the output layer.
     Muon's steps are scaled to the size of AdamW's, so one rate and one weight decay serve both.
     torch's own Muon takes only matrices, and is missing before version 2.9.
     """
@@ -37,15 +38,26 @@ class MuonAdamW(torch.optim.AdamW):
     def step(self, closure: Any = None) -> Any:
         loss = None if closure is None else closure()
         served = {}
-        for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is not None and weight.dim() == 2 and min(weight.shape) > _NARROW:
-                    self._muon_step(weight, group["lr"], group["weight_decay"])
-                    served[weight], weight.grad = weight.grad, None  # so that AdamW skips it
+        for weight, group in self._hidden_matrices():
+            if weight.grad is not None:
+                self._muon_step(weight, group["lr"], group["weight_decay"])
+                served[weight], weight.grad = weight.grad, None  # so that AdamW skips it
         super().step()
         for weight, gradient in served.items():
             weight.grad = gradient
         return loss
+
+    def _hidden_matrices(self) -> list[tuple[Tensor, dict[str, Any]]]:
+        matrices = [
+            (weight, group)
+            for group in self.param_groups
+            for weight in group["params"]
+            if weight.dim() == 2
+        ]
+        # A loaded state in which Muon has the output layer goes on as it began.
+        if matrices and "momentum" not in self.state.get(matrices[-1][0], {}):
+            matrices.pop()
+        return [(weight, group) for weight, group in matrices if min(weight.shape) > _NARROW]
 
     @torch.no_grad()
     def _muon_step(self, weight: Any, rate: float, decay: float) -> None:
