@@ -13,7 +13,7 @@ def on_backend(request, monkeypatch):
     Without a GPU, Triton's interpreter runs the GPU kernels on CPU tensors.
     """
     if request.param == "gpu":
-        pytest.importorskip("triton", "3.6")
+        pytest.importorskip("triton", "3.0" if torch.cuda.is_available() else "3.7")
     module = importlib.import_module(f"adaptpoint.ops.{request.param}")
     monkeypatch.setattr(backends, "backend", lambda *_: module)
     device = "cuda" if request.param == "gpu" and torch.cuda.is_available() else "cpu"

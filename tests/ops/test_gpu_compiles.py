@@ -1,72 +1,65 @@
-"""Builds every Triton kernel for real GPUs, which needs no GPU but does need the interpreter
-off."""
+"""Builds every Triton kernel for real GPUs, which needs no GPU but the interpreter off."""
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
 
-def compile_every_launch():
-    import torch
-    import triton
-    from triton.backends.compiler import GPUTarget
-    from triton.compiler import ASTSource
-
-    from adaptpoint.ops.gpu import pooling, search
-
-    kinds = {
-        torch.float32: "*fp32",
-        torch.int32: "*i32",
-        torch.int64: "*i64",
-        int: "i32",
-        float: "fp32",
-    }
-
-    def compile_launch(kernel, programs, *arguments, num_warps=4, **constants):
-        given = dict(zip(kernel.arg_names, arguments, strict=False))
-        # A launch turns an integer argument that is 1 into a constant.
-        ones = {name for name, a in given.items() if isinstance(a, int) and a == 1}
-        constants |= dict.fromkeys(ones - set(kernel.do_not_specialize), 1)
-        signature = {name: kinds[getattr(a, "dtype", type(a))] for name, a in given.items()}
-        source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
-        options = {"num_warps": num_warps, "enable_fp_fusion": False}
-        for architecture in (80, 90):
-            built = triton.compile(source, GPUTarget("cuda", architecture, 32), options)
-            assert built.asm["cubin"]
-            assert "fma.rn.f32" not in built.asm["ptx"]
-            print(kernel.__name__, architecture)
-
-    search.launch = pooling.launch = compile_launch
-    for n, k in ((1074, 24), (1, 1)):
-        cloud, index = torch.zeros(1, n, 3), torch.zeros(1, n, k, dtype=torch.int64)
-        search.farthest_point_sample(cloud, k)
-        search.ball_query(cloud, cloud, 0.1, k)
-        search.knn(cloud, cloud, k)
-        pooling.max_backward(*pooling.max_forward(cloud, index), cloud)
-        pooling.sum_backward(
-            pooling.sum_forward(cloud, index, index.float()), index, index.float(), cloud
-        )
+MOST_SHARED_BYTES = 48 * 1024  # what every GPU gives a block
+MOST_SPILLED_BYTES = 32
 
 
-def test_kernels_compile_for_sm80_and_sm90():
-    pytest.importorskip("triton", "3.6")
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+def without_interpreter(*arguments):
+    pytest.importorskip("triton", "3.0")
     done = subprocess.run(
-        [sys.executable, __file__], env=environment, capture_output=True, text=True
+        [sys.executable, *arguments],
+        cwd=Path(__file__).parents[2],
+        env={name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"},
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def test_kernels_compile_for_sm80_and_sm90_and_fit_there():
+    launches = json.loads(without_interpreter("-m", "benchmarks.registers", "--json"))
     kernels = (
-        "_sample",
-        "_fill_balls",
-        "_keep_nearest",
-        "_max_forward",
-        "_max_backward",
-        "_weighted_sum",
+        *("_sample", "_fill_balls", "_keep_nearest", "_max_forward", "_max_backward"),
+        *("_weighted_sum", "_edge_forward", "_edge_input_gradients", "_edge_outer_products"),
     )
-    assert set(done.stdout.splitlines()) == {f"{name} {sm}" for name in kernels for sm in (80, 90)}
+    built = {(launch["kernel"], launch["sm"]) for launch in launches}
+    assert built == {(name, sm) for name in kernels for sm in (80, 90)}
+    for launch in launches:
+        assert launch["spilled_bytes"] <= MOST_SPILLED_BYTES, launch
+        assert launch["shared_bytes"] <= MOST_SHARED_BYTES, launch
+        if launch["call"].startswith(("sampling", "ball query", "kNN")):
+            assert launch["fused_multiply_adds"] == 0, launch  # or distances differ from torch's
 
 
-if __name__ == "__main__":
-    compile_every_launch()
+def test_a_cloud_of_another_size_compiles_nothing_new():
+    script = """
+import torch
+from adaptpoint.ops import gpu
+from benchmarks.registers import compilations
+
+def run(n):
+    cloud, features = torch.zeros(1, n, 3), torch.zeros(1, n, 16)
+    everything = torch.arange(n).view(1, 1, n)
+    gpu.neighbor_max(features, everything)
+    gpu.edge_mlp_max(features, features[:, :1], everything, features[0, :16], False, 0)
+    gpu.knn(cloud, cloud, 3)
+    gpu.ball_query(cloud, cloud[:, :1], 0.1, 3)
+    gpu.farthest_point_sample(cloud, n // 2)
+
+with compilations(80) as built:
+    for n in (1024, 1023, 768, 529):
+        run(n)
+print(len(built), len({compiled.hash for _, compiled in built}))
+"""
+    assert without_interpreter("-c", script).split() == ["20", "5"]

@@ -49,7 +49,14 @@ def test_edge_moments_are_those_of_the_edges(on_backend, index):
 
 
 @pytest.mark.parametrize("moments", [False, True])
-@pytest.mark.parametrize(("depth", "width"), [(5, 3), (64, 128), (70, 67)])
+@pytest.mark.parametrize(
+    ("depth", "width"),
+    [
+        (5, 3),
+        pytest.param(64, 128, marks=pytest.mark.slow),
+        pytest.param(70, 67, marks=pytest.mark.slow),
+    ],
+)
 def test_edge_mlp_max_equals_the_edges_written_out(on_backend, index, moments, depth, width):
     def directly(sources, centers, index, weight):
         edges = (plain.gather(sources, index) - centers[:, :, None]).relu() @ weight.T
@@ -64,6 +71,28 @@ def test_edge_mlp_max_equals_the_edges_written_out(on_backend, index, moments, d
     )
     fused = with_gradients(lambda *x: ops.edge_mlp_max(*x, moments), *map(on_backend, inputs))
     assert_close(fused, with_gradients(directly, *inputs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("centers", "k", "slope"), [(1, 150, 1), (3, 20, 0.25)])
+def test_edge_mlp_max_breaks_ties_like_its_twin_across_tiles(on_backend, centers, k, slope):
+    def twin(*inputs):
+        maxima, mean, mean_square = plain.edge_mlp_max(*inputs, True, slope)
+        return maxima, mean, mean_square - mean * mean
+
+    sources, targets, weight = (
+        torch.randn(s).round() for s in ((2, 37, 17), (2, centers, 17), (66, 17))
+    )
+    inputs = sources, targets, torch.randint(37, (2, centers, k)), weight
+    fused = with_gradients(lambda *x: ops.edge_mlp_max(*x, True, slope), *map(on_backend, inputs))
+    assert_close(fused, with_gradients(twin, *inputs), atol=1e-4, rtol=1e-4)
+
+
+def test_neighbor_max_over_a_whole_cloud_equals_its_twin(on_backend):
+    inputs = torch.randn(2, 150, 5).round(), torch.randperm(150).expand(2, 1, -1)
+    assert_close(
+        with_gradients(ops.neighbor_max, *map(on_backend, inputs)),
+        with_gradients(plain.neighbor_max, *inputs),
+    )
 
 
 def test_interpolation_weighs_the_three_nearest_by_inverse_distance(on_backend):

@@ -18,8 +18,8 @@ from . import plain, traced
 def _triton_works() -> bool:
     try:
         triton = importlib.import_module("triton")
-        if TorchVersion(triton.__version__) < "3.6":
-            raise RuntimeError(f"the kernels need version 3.6, not {triton.__version__}")
+        if TorchVersion(triton.__version__) < "3.0":  # where `tl.dot` gained `input_precision`
+            raise RuntimeError(f"the kernels need version 3.0, not {triton.__version__}")
         triton.runtime.driver.active.get_current_target()  # builds its launcher with a C compiler
     except Exception as error:
         warnings.warn(f"GPU ops take their slower torch form. Triton: {error}", stacklevel=1)
@@ -32,7 +32,7 @@ def backend(device_type: str, dtype: torch.dtype) -> ModuleType:
     if device_type == "cpu":
         return importlib.import_module(".cpu", __package__)
     if device_type == "cuda" and dtype == torch.float32 and _triton_works():
-        return importlib.import_module(".gpu", __package__)
+        return importlib.import_module(".gpu.checked", __package__)
     return plain
 
 
@@ -43,7 +43,8 @@ def kernels_in_use(device: torch.device) -> str:
         device: Where the tensors are.
 
     Returns:
-        "Numba", "Triton" or "plain torch".
+        "Numba", "Triton" or "plain torch". A single Triton kernel may still fail its check on
+        first use, and then warns.
     """
     if device.type == "cpu":
         return "Numba"

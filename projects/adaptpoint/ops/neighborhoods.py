@@ -111,7 +111,9 @@ def edge_mlp_max(
     require(weight.shape[1:] == sources.shape[2:], "weight must have one column for each channel")
     pool = kernel("edge_mlp_max", sources)
     maxima, mean, mean_square = pool(sources, centers, index, weight.to(sources), moments, slope)
-    return maxima, mean, (mean_square - mean * mean).clamp_min(0)
+    if not moments:
+        return maxima, mean, mean_square
+    return maxima, mean, mean_square.addcmul(mean, mean, value=-1).clamp_min(0)
 
 
 def _checked_edges(

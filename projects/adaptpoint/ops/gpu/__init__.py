@@ -4,7 +4,9 @@ from functools import partial
 
 from ..pooling import NeighborMax, NeighborSum
 from . import pooling
+from .edge_mlp import edge_mlp_max
 from .search import ball_query, farthest_point_sample, knn
 
+feature_knn = knn
 neighbor_max = partial(NeighborMax.apply, pooling)
 neighbor_sum = partial(NeighborSum.apply, pooling)

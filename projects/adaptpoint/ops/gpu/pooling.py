@@ -1,138 +1,119 @@
-"""Maxima and weighted sums over neighbours in Triton, without gathering the neighbourhoods."""
+"""Maxima and weighted sums over neighbours in Triton, without gathering the neighbourhoods.
+
+No kernel follows an index out of its cloud. Such a neighbour reads as infinity, so that it shows.
+"""
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import Kernel, launch
+from .launch import Kernel, jit_for_any_size, launch
 
 _CENTERS, _CHANNELS = 16, 64  # a program's block
+MANY_SLOTS = 128  # from here on, a maximum's program takes one center and several slots at once
 
 
 @triton.jit
-def _block(
-    total: tl.tensor,
-    n: tl.tensor,
-    m: tl.tensor,
-    width: tl.tensor,
-    CENTERS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-) -> tuple[tl.tensor, ...]:
-    """This program's centers as rows of the batch, and for each of their channels: its place in
-    the output, its place in point 0 of the features, and whether it exists."""
+def load_neighbors(index, center, slot, exists, n, m, k):
+    """The row in the batch of the point in each slot, or −1 if there is none or no such point."""
+    neighbor = tl.load(index + center.to(tl.int64) * k + slot, mask=exists, other=-1)
+    return tl.where((neighbor >= 0) & (neighbor < n), center // m * n + neighbor.to(tl.int32), -1)
+
+
+@triton.jit
+def _block(width, CENTERS: tl.constexpr, CHANNELS: tl.constexpr):
+    """This program's centers, as a column of rows in the batch, and its channels, as a row."""
     across = tl.cdiv(width, CHANNELS)
-    rows = (tl.program_id(0) // across).to(tl.int64) * CENTERS + tl.arange(0, CENTERS)[:, None]
-    channels = tl.program_id(0) % across * CHANNELS + tl.arange(0, CHANNELS)[None, :]
-    return (
-        rows,
-        rows * width + channels,
-        rows // m * n * width + channels,
-        (rows < total) & (channels < width),
-    )
+    center = tl.program_id(0) // across * CENTERS + tl.arange(0, CENTERS)[:, None]
+    return center, tl.program_id(0) % across * CHANNELS + tl.arange(0, CHANNELS)[None, :]
 
 
 @triton.jit
+def _at(matrix, rows, channels, width):
+    return matrix + rows.to(tl.int64) * width + channels
+
+
+@jit_for_any_size
 def _max_forward(
-    features: tl.tensor,
-    index: tl.tensor,
-    maxima: tl.tensor,
-    winners: tl.tensor,
-    total: tl.tensor,
-    n: tl.tensor,
-    m: tl.tensor,
-    width: tl.tensor,
-    K: tl.constexpr,
-    CENTERS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-) -> None:
-    rows, output, origin, exists = _block(total, n, m, width, CENTERS, CHANNELS)
-    neighbor = tl.load(index + rows * K, mask=rows < total, other=0)
-    best = tl.load(features + origin + neighbor * width, mask=exists)
-    winner = tl.zeros((CENTERS, CHANNELS), tl.int32) + neighbor.to(tl.int32)
-    for slot in range(1, K):
-        neighbor = tl.load(index + rows * K + slot, mask=rows < total, other=0)
-        value = tl.load(features + origin + neighbor * width, mask=exists)
-        winner = tl.where(value > best, neighbor.to(tl.int32), winner)
-        best = tl.where(value > best, value, best)
-    tl.store(maxima + output, best, mask=exists)
-    tl.store(winners + output, winner, mask=exists)
+    features, index, maxima, winners, total, n, m, k, width,
+    CENTERS: tl.constexpr, CHANNELS: tl.constexpr, SLOTS: tl.constexpr,
+):  # fmt: skip
+    """Blocks are (slots, centers, channels). A winner is a row in the batch."""
+    center, channels = _block(width, CENTERS, CHANNELS)
+    best = tl.full((SLOTS, CENTERS, CHANNELS), float("-inf"), tl.float32)
+    best_slot = tl.zeros((SLOTS, CENTERS, CHANNELS), tl.int32)
+    for start in range(0, k, SLOTS):
+        slot = start + tl.arange(0, SLOTS)[:, None, None]
+        exists = (center < total)[None, :, :] & (slot < k)
+        source = load_neighbors(index, center[None, :, :], slot, exists, n, m, k)
+        readable = (source >= 0) & (channels < width)[None, :, :]
+        places = _at(features, source, channels[None, :, :], width)
+        value = tl.load(places, mask=readable, other=float("inf"))
+        value = tl.where(value != value, float("inf"), value)  # so that it shows in the result
+        best_slot = tl.where(exists & (value > best), slot, best_slot)
+        best = tl.where(exists & (value > best), value, best)
+    peak = tl.max(best, 0)
+    first_slot = tl.min(tl.where(best == peak[None, :, :], best_slot, k), 0)
+    inside = (center < total) & (channels < width)
+    winner = load_neighbors(index, center, first_slot, inside, n, m, k)
+    tl.store(_at(maxima, center, channels, width), peak, mask=inside)
+    tl.store(_at(winners, center, channels, width), winner, mask=inside)
 
 
-@triton.jit
+@jit_for_any_size
 def _max_backward(
-    d_features: tl.tensor,
-    winners: tl.tensor,
-    d_maxima: tl.tensor,
-    total: tl.tensor,
-    n: tl.tensor,
-    m: tl.tensor,
-    width: tl.tensor,
-    CENTERS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-) -> None:
-    _, output, origin, exists = _block(total, n, m, width, CENTERS, CHANNELS)
-    winner = tl.load(winners + output, mask=exists, other=0).to(tl.int64)
-    gradient = tl.load(d_maxima + output, mask=exists)
-    tl.atomic_add(d_features + origin + winner * width, gradient, mask=exists, sem="relaxed")
+    d_features, winners, d_maxima, total, width, CENTERS: tl.constexpr, CHANNELS: tl.constexpr
+):
+    center, channels = _block(width, CENTERS, CHANNELS)
+    inside = (center < total) & (channels < width)
+    winner = tl.load(_at(winners, center, channels, width), mask=inside, other=-1)
+    gradient = tl.load(_at(d_maxima, center, channels, width), mask=inside)
+    places = _at(d_features, winner, channels, width)
+    tl.atomic_add(places, gradient, mask=winner >= 0, sem="relaxed")
 
 
-@triton.jit
+@jit_for_any_size
 def _weighted_sum(
-    features: tl.tensor,
-    index: tl.tensor,
-    weights: tl.tensor,
-    sums: tl.tensor,
-    total: tl.tensor,
-    n: tl.tensor,
-    m: tl.tensor,
-    width: tl.tensor,
-    K: tl.constexpr,
-    TRANSPOSED: tl.constexpr,
-    CENTERS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-) -> None:
+    features, index, weights, sums, total, n, m, k, width,
+    TRANSPOSED: tl.constexpr, CENTERS: tl.constexpr, CHANNELS: tl.constexpr,
+):  # fmt: skip
     """sums = A · features for the sparse matrix A, or transposed, features += Aᵀ · sums."""
-    rows, output, origin, exists = _block(total, n, m, width, CENTERS, CHANNELS)
+    center, channels = _block(width, CENTERS, CHANNELS)
+    inside = (center < total) & (channels < width)
     summed = tl.zeros((CENTERS, CHANNELS), tl.float32)
     if TRANSPOSED:
-        summed = tl.load(sums + output, mask=exists)
-    for slot in range(K):
-        neighbor = tl.load(index + rows * K + slot, mask=rows < total, other=0)
-        weight = tl.load(weights + rows * K + slot, mask=rows < total, other=0.0)
+        summed = tl.load(_at(sums, center, channels, width), mask=inside)
+    for slot in range(k):
+        source = load_neighbors(index, center, slot, center < total, n, m, k)
+        weight = tl.load(_at(weights, center, slot, k), mask=center < total, other=0.0)
+        places, readable = _at(features, source, channels, width), inside & (source >= 0)
         if TRANSPOSED:
-            tl.atomic_add(
-                features + origin + neighbor * width, weight * summed, mask=exists, sem="relaxed"
-            )
+            tl.atomic_add(places, weight * summed, mask=readable, sem="relaxed")
         else:
-            summed += weight * tl.load(features + origin + neighbor * width, mask=exists)
+            summed += weight * tl.load(places, mask=readable, other=float("inf"))
     if not TRANSPOSED:
-        tl.store(sums + output, summed, mask=exists)
+        tl.store(_at(sums, center, channels, width), summed, mask=inside)
 
 
 def _pool(
     kernel: Kernel, features: Tensor, per_center: Tensor, *rest: Tensor, **options: int
 ) -> None:
-    (batch, n, width), m = features.shape, per_center.shape[1]
-    programs = triton.cdiv(batch * m, _CENTERS) * triton.cdiv(width, _CHANNELS)
-    sizes = batch * m, n, m, width
-    launch(
-        kernel,
-        programs,
-        features,
-        per_center,
-        *rest,
-        *sizes,
-        CENTERS=_CENTERS,
-        CHANNELS=_CHANNELS,
-        **options,
-    )
+    total, width = per_center.shape[:2].numel(), features.shape[2]
+    options = {"CENTERS": _CENTERS, "CHANNELS": _CHANNELS, **options}
+    programs = triton.cdiv(total, options["CENTERS"]) * triton.cdiv(width, _CHANNELS)
+    launch(kernel, programs, features, per_center, *rest, total=total, width=width, **options)
+
+
+def _sizes(features: Tensor, index: Tensor) -> dict[str, int]:
+    return {"n": features.shape[1], "m": index.shape[1], "k": index.shape[2]}
 
 
 def max_forward(features: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
     maxima = features.new_empty(*index.shape[:2], features.shape[2])
     winners = torch.empty_like(maxima, dtype=torch.int32)
-    _pool(_max_forward, features, index, maxima, winners, K=index.shape[2])
+    block = {"CENTERS": 1, "SLOTS": 32} if index.shape[2] >= MANY_SLOTS else {"SLOTS": 1}
+    _pool(_max_forward, features, index, maxima, winners, **_sizes(features, index), **block)
     return maxima, winners
 
 
@@ -142,9 +123,11 @@ def max_backward(d_maxima: Tensor, winners: Tensor, d_features: Tensor) -> None:
 
 def sum_forward(features: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     sums = features.new_empty(*index.shape[:2], features.shape[2])
-    _pool(_weighted_sum, features, index, weights, sums, K=index.shape[2], TRANSPOSED=False)
+    sizes = _sizes(features, index)
+    _pool(_weighted_sum, features, index, weights, sums, TRANSPOSED=False, **sizes)
     return sums
 
 
 def sum_backward(d_sums: Tensor, index: Tensor, weights: Tensor, d_features: Tensor) -> None:
-    _pool(_weighted_sum, d_features, index, weights, d_sums, K=index.shape[2], TRANSPOSED=True)
+    sizes = _sizes(d_features, index)
+    _pool(_weighted_sum, d_features, index, weights, d_sums, TRANSPOSED=True, **sizes)
