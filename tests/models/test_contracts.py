@@ -68,7 +68,7 @@ def pretrained(path, prefix=None):
 
 def test_a_backbone_without_levels_classifies_and_says_what_it_cannot_do():
     assert Classifier(dict(type=Pictorial), HEAD)(torch.rand(2, 9, 3)).shape == (2, 3)
-    with pytest.raises(InputError, match=r"mean_pooling needs features .* but Pictorial"):
+    with pytest.raises(InputError, match=r"mean_pooling=True needs features .* but Pictorial"):
         Classifier(Pictorial(), HEAD, mean_pooling=True)
     with pytest.raises(InputError, match=r"segmentation needs features .* but Pictorial"):
         PartSegmenter(Pictorial(), PARTS)

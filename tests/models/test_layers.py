@@ -1,4 +1,4 @@
-"""The fast layers against the edges written out, through torch's own batch norm."""
+"""The fast layers against the edges written out, through torch's net batch norm."""
 
 import copy
 
@@ -9,7 +9,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from adaptpoint.models import layers
-from adaptpoint.models.layers import Level, Pyramid
+from adaptpoint.models.backbones import curvenet, paconv, pointmlp, pointtransformer, simpleview
+from adaptpoint.models.layers import Level, Pyramid, recomputing
+from adaptpoint.models.method import frozen
 from adaptpoint.ops import plain
 
 
@@ -30,16 +32,16 @@ def assert_same(module, fast, slow, training, *inputs):
     module.to(inputs[0].device)
     outcomes = []
     for function in (fast, slow):
-        own = copy.deepcopy(module).train(training)
+        net = copy.deepcopy(module).train(training)
         leaves = [x.double().requires_grad_() for x in inputs]
         output = (
-            function(own.float(), *(x.float() for x in leaves))
+            function(net.float(), *(x.float() for x in leaves))
             if function is fast
-            else function(own, *leaves)
+            else function(net, *leaves)
         )
         (output * torch.linspace(-1, 2, output.numel()).view_as(output).to(output)).sum().backward()
-        gradients = [x.grad for x in (*leaves, *own.parameters())]
-        outcomes.append([x.double() for x in (output, *gradients, *own.buffers())])
+        gradients = [x.grad for x in (*leaves, *net.parameters())]
+        outcomes.append([x.double() for x in (output, *gradients, *net.buffers())])
     for ours, reference in zip(*outcomes, strict=True):
         assert_close(ours, reference, rtol=1e-4, atol=2e-4 * max(1, reference.abs().max().item()))
 
@@ -64,7 +66,7 @@ def test_set_abstraction(training, widths, bias, device):
     layer = layers.SetAbstraction(5, widths, 0.35, 8, 0.35, layers.NO_ACTIVATION, bias)
     inputs = torch.rand(3, 40, 3).to(device), torch.randn(3, 40, 5).to(device)
     assert_same(
-        layer, lambda own, xyz, features: own(xyz, features, xyz[:, :11]), slow, training, *inputs
+        layer, lambda net, xyz, features: net(xyz, features, xyz[:, :11]), slow, training, *inputs
     )
 
 
@@ -75,16 +77,18 @@ def test_edge_convolution(training, widths, of_neighbor, device):
     index = torch.rand(3, 20, 20).argsort()[..., :5].to(device)
 
     def slow(layer, features):
-        near, own = plain.gather(features, index), features[:, :, None].expand(-1, -1, 5, -1)
+        near, center = plain.gather(features, index), features[:, :, None].expand(-1, -1, 5, -1)
         return (
-            written_out(layer.layers, torch.cat([near - own, near if of_neighbor else own], -1))
+            written_out(
+                layer.layers, torch.cat([near - center, near if of_neighbor else center], -1)
+            )
             .max(2)
             .values
         )
 
     layer = layers.EdgeConv(4, widths, layers.LEAKY, of_neighbor=of_neighbor)
     assert_same(
-        layer, lambda own, x: own(x, index), slow, training, torch.randn(3, 20, 4).to(device)
+        layer, lambda net, x: net(x, index), slow, training, torch.randn(3, 20, 4).to(device)
     )
 
 
@@ -94,8 +98,8 @@ def test_pooling_a_whole_cloud(training, widths):
     stack = layers.dense_stack([4, *widths], layers.LEAKY, bias=True)
     assert_same(
         stack,
-        lambda own, x: layers.pool_cloud(list(own), x),
-        lambda own, x: written_out(own, x).max(1).values,
+        lambda net, x: layers.pool_cloud(list(net), x),
+        lambda net, x: written_out(net, x).max(1).values,
         training,
         torch.randn(3, 21, 4),
     )
@@ -151,3 +155,106 @@ def test_one_sampling_run_serves_every_level_even_with_ties():
 def test_a_lone_row_trains_on_the_running_statistics():
     layer, row = layers.Dense(3, 4), torch.randn(1, 3)
     assert_close(layer.train()(row), layer.eval()(row))
+
+
+@pytest.fixture(params=[200, 10_000], ids=["pieces of a cloud", "pieces of a batch"])
+def small_pieces(request, monkeypatch):
+    monkeypatch.setattr(recomputing, "_CPU_VALUES", request.param)
+
+
+def graph(xyz, k, count=None):
+    return plain.knn(xyz.detach().float(), xyz[:, :count].detach().float(), k)[1]
+
+
+def both_ends(values, index):
+    """Each edge's neighbour and center, where the centers are the first points."""
+    near = plain.gather(values, index)
+    return near, values[:, : index.shape[1], None].expand_as(near)
+
+
+@MODES
+def test_adaptive_convolution(training, small_pieces):
+    index = graph(torch.rand(3, 60, 3), 5)
+
+    def slow(layer, features, geometry):
+        near, center = both_ends(features, index)
+        scores = layer.score_output(written_out(layer.score_hidden, geometry)).softmax(3) + 0.5
+        edges, bank = torch.cat([near - center, near], -1), layer.bank.view(7, 8, 8)
+        summed = torch.einsum("bikm,bikc,dmc->bid", scores, edges, bank)
+        return layer.output.norm(summed.flatten(0, 1)).view_as(summed).relu()
+
+    layer = paconv.AdaptiveConvolution(4, 7, (6, 5), 0.5)
+    inputs = torch.randn(3, 60, 4), torch.randn(3, 60, 5, 6)
+    assert_same(layer, lambda net, *given: net(*given, index), slow, training, *inputs)
+
+
+def test_vector_attention(small_pieces):
+    def slow(layer, xyz, features):
+        index, entered = graph(xyz, 5), layer.entry(features)
+        near, center = both_ends(xyz, index)
+        position = layer.position(center - near)
+        relation = layer.query(entered)[:, :, None] - plain.gather(layer.key(entered), index)
+        shares = (layer.score(relation + position) / 4).softmax(2)
+        values = plain.gather(layer.value(entered), index) + position
+        return features + layer.exit((shares * values).sum(2))
+
+    layer = pointtransformer.VectorAttention(4, 16, 5)
+    inputs = torch.rand(3, 60, 3), torch.randn(3, 60, 4)
+    assert_same(layer, lambda net, *level: net(Level(*level)).features, slow, True, *inputs)
+
+
+def test_a_recomputed_layer_stays_frozen_in_a_later_backward_pass():
+    layer = pointtransformer.VectorAttention(4, 16, 5)
+    xyz, features = torch.rand(2, 9, 3, requires_grad=True), torch.randn(2, 9, 4)
+    (expected,) = torch.autograd.grad(layer(Level(xyz, features)).features.sum(), xyz)
+    with frozen(layer):
+        total = layer(Level(xyz, features)).features.sum()
+    total.backward()
+    assert_close(xyz.grad, expected)
+    assert all(parameter.grad is None for parameter in layer.parameters())
+
+
+@MODES
+def test_geometric_stage(training):
+    def fast(stage, xyz, features):
+        return stage(Level(xyz, features), Level(xyz[:, :9], features[:, :9])).features
+
+    def slow(stage, xyz, features):
+        near, center = both_ends(torch.cat([features, xyz], -1), graph(xyz, 5, 9))
+        offsets = near - center
+        offsets = offsets / (offsets.std((1, 2, 3), keepdim=True) + 1e-5)
+        edges = torch.cat([stage.gain * offsets + stage.shift, center[..., :-3]], -1)
+        return written_out([stage.widen], edges).max(2).values
+
+    stage = pointmlp.GeometricStage(4, 5)
+    stage.before = stage.after = nn.Sequential()
+    nn.init.normal_(stage.gain)
+    nn.init.normal_(stage.shift)
+    assert_same(stage, fast, slow, training, torch.rand(3, 30, 3), torch.randn(3, 30, 4) + 5)
+
+
+@MODES
+def test_curve_block(training):
+    def fast(block, xyz, features):
+        return block(Level(xyz, features), graph(xyz, 6)).features
+
+    def slow(block, xyz, features):
+        near, center = both_ends(xyz, graph(xyz, 5))
+        geometry = block.geometry.linear(torch.cat([center, near, near - center], -1))
+        geometry = block.geometry.norm(geometry.flatten(0, 2)).view_as(geometry)
+        near, center = both_ends(block.entry(features), graph(xyz, 5))
+        edges = written_out([block.local], F.leaky_relu(near - center + geometry, 0.2))
+        return F.leaky_relu(block.exit(edges.mean(2)) + block.shortcut(features), 0.2)
+
+    block = curvenet.CurveBlock(4, 16, curves=0, steps=5)
+    assert_same(block, fast, slow, training, torch.rand(3, 30, 3), torch.randn(3, 30, 4))
+
+
+def test_a_pixel_holds_the_harmonic_mean_of_the_depths_in_front_of_the_camera():
+    seen, behind, aside = [[0, 0, 0.6], [0, 0, -0.4]], [[0, 0, -1.4], [0, 0, -3]], [[9.0, 0, 0]]
+    xyz = torch.tensor([seen + behind + aside], requires_grad=True)
+    image = simpleview.depth_images(xyz, 8)[0, 0]
+    assert image.nonzero().tolist() == [[4, 4]]
+    assert image[4, 4].item() == pytest.approx(2 / (1 / 2 + 1 / 1))
+    image.sum().backward()
+    assert_close(xyz.grad[0, :, 2], torch.tensor([2 / 9, 8 / 9, 0, 0, 0]))

@@ -43,7 +43,7 @@ class Classifier(TaskModel):
         self.mean_pooling = mean_pooling
         width = self.backbone.out_channels
         if mean_pooling:
-            self.backbone.require_levels("mean_pooling")
+            self.backbone.require_levels("mean_pooling=True")
             width += self.backbone.level_channels[-1]
         self.head = build_part(head, type="ClassificationHead", in_channels=width)
         apply_recipe(self, init, norm_eps)

@@ -13,9 +13,8 @@ from ..layers import (
     Level,
     TNet,
     align_xyz,
-    max_and_mean,
+    embed_cloud,
     nearest,
-    pool_cloud,
 )
 from ..published import Layout, Rule, heads, rules
 from .base import Backbone, Encoding
@@ -66,10 +65,7 @@ class DGCNN(Backbone):
             features = space = stage(features, nearest(space, self.neighbors))
             outputs.append(features)
         features = torch.cat(outputs, -1)
-        if self.mean_pooling:
-            pooled = max_and_mean(self.embedding(features))
-        else:
-            pooled = pool_cloud([self.embedding], features)
+        pooled = embed_cloud(self.embedding, features, self.mean_pooling)
         return Encoding(pooled, [Level(xyz, features)])
 
     def published_layouts(self) -> list[Layout]:

@@ -3,7 +3,7 @@ from torch import Tensor, nn
 
 from ...registry import MODELS
 from ..initialization import InitConfig
-from ..layers import Dense, EdgeConv, Level, SharpGentleAttention, max_and_mean, nearest
+from ..layers import Dense, EdgeConv, Level, SharpGentleAttention, embed_cloud, nearest
 from ..published import Layout, Rule, heads, rules
 from .base import Backbone, Encoding
 
@@ -17,24 +17,32 @@ class GDANet(Backbone):
     Args:
         in_channels: The width of a point, xyz included.
         neighbors: The k of each stage's kNN graph.
+        attended: The number of points in the sharp set, and in the gentle one.
+        mean_pooling: Whether the pooled features hold the mean over the points after the max.
         init_cfg: As in `Backbone`.
     """
 
     def __init__(
-        self, in_channels: int = 3, neighbors: int = 30, init_cfg: InitConfig = None
+        self,
+        in_channels: int = 3,
+        neighbors: int = 30,
+        attended: int = 256,
+        mean_pooling: bool = True,
+        init_cfg: InitConfig = None,
     ) -> None:
         fewest = max(neighbors, SharpGentleAttention.NEIGHBORS)
-        super().__init__(in_channels, 1024, [256], fewest, init_cfg=init_cfg)
+        pooled = 1024 if mean_pooling else 512
+        super().__init__(in_channels, pooled, [256], fewest, init_cfg=init_cfg)
         self.local = nn.ModuleList(
             EdgeConv(in_channels + 64 * stage, (width, width), bias=True, of_neighbor=True)
             for stage, width in enumerate((64, 64, 128))
         )
         self.frequency = nn.ModuleList(
-            [SharpGentleAttention(64), SharpGentleAttention(64), nn.Identity()]
+            [SharpGentleAttention(64, attended), SharpGentleAttention(64, attended), nn.Identity()]
         )
         self.mixing = nn.ModuleList(Dense(128, width, bias=True) for width in (64, 64, 128))
         self.embedding = Dense(256, 512, bias=True)
-        self.neighbors = neighbors
+        self.neighbors, self.mean_pooling = neighbors, mean_pooling
 
     def encode(self, cloud: Tensor) -> Encoding:
         xyz, outputs = cloud[..., :3], list[Tensor]()
@@ -43,7 +51,9 @@ class GDANet(Backbone):
             index = nearest(seen if outputs else xyz, self.neighbors)
             outputs.append(mixing(frequency(local(seen, index))))
         features = torch.cat(outputs, -1)
-        return Encoding(max_and_mean(self.embedding(features)), [Level(xyz, features)])
+        return Encoding(
+            embed_cloud(self.embedding, features, self.mean_pooling), [Level(xyz, features)]
+        )
 
     def published_layouts(self) -> list[Layout]:
         trunk = rules.twice_named(4, "backbone.embedding")
@@ -53,7 +63,10 @@ class GDANet(Backbone):
             trunk += rules.twice_named(f"{stage + 1}2", f"backbone.mixing.{stage}")
         for stage in range(2):
             trunk += sharp_gentle_rules(stage + 1, f"backbone.frequency.{stage}")
-        return [Layout("GDANet", trunk + heads.DGCNN_HEAD)]
+        return [
+            Layout("GDANet", trunk + heads.DGCNN_HEAD),
+            Layout("part segmentation", trunk + heads.context_head(5)),
+        ]
 
 
 def sharp_gentle_rules(number: int, target: str) -> list[Rule]:

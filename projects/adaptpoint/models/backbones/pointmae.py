@@ -7,7 +7,16 @@ from torch import Tensor, nn
 from ... import ops
 from ...registry import MODELS
 from ..initialization import InitConfig
-from ..layers import ContextDense, Dense, Level, Linear, as_edges, max_and_mean, nearest
+from ..layers import (
+    ContextDense,
+    Dense,
+    Level,
+    Linear,
+    as_edges,
+    edge_differences,
+    max_and_mean,
+    nearest,
+)
 from ..published import Layout, Rule, rules
 from .base import Backbone, Encoding
 
@@ -64,6 +73,8 @@ class PointMAE(Backbone):
         init_cfg: As in `Backbone`.
     """
 
+    patch_channels: int | None = None  # the width of a patch's embedding, if not a token's
+
     def __init__(
         self,
         in_channels: int = 3,
@@ -78,7 +89,7 @@ class PointMAE(Backbone):
         self.taps = {math.ceil(depth * third / 3) for third in (1, 2, 3)}
         tapped = len(self.taps) * width
         super().__init__(in_channels, 2 * tapped, [tapped], patch_points, init_cfg=init_cfg)
-        self.embedding = PatchEmbedding(in_channels, width)
+        self.embedding = PatchEmbedding(in_channels, self.patch_channels or width)
         self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, width))
         rates = torch.linspace(0, drop_path, depth, device="cpu").tolist()
         self.blocks = nn.ModuleList(TransformerBlock(width, heads, rate) for rate in rates)
@@ -90,14 +101,18 @@ class PointMAE(Backbone):
         centers = ops.gather(xyz, ops.farthest_point_sample(xyz, self.patches))
         index = nearest(xyz, self.patch_points, centers)
         origins = nn.functional.pad(centers, (0, self.in_channels - 3))
-        tokens = self.embedding(ops.gather(cloud, index) - origins[:, :, None])
-        position, tapped = self.position(centers), []
+        embedded = self.embedding(edge_differences(cloud, origins, index))
+        features = self.transform(embedded, self.position(centers))
+        return Encoding(max_and_mean(features), [Level(centers, features)])
+
+    def transform(self, tokens: Tensor, position: Tensor) -> Tensor:
+        """Run the blocks on (B, M, width) tokens and positions. The taps come side by side."""
+        tapped = []
         for done, block in enumerate(self.blocks, 1):
             tokens = block(tokens + position)
             if done in self.taps:
                 tapped.append(self.norm(tokens))
-        features = torch.cat(tapped, -1)
-        return Encoding(max_and_mean(features), [Level(centers, features)])
+        return torch.cat(tapped, -1)
 
     def published_layouts(self) -> list[Layout]:
         head = [

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...registry import MODELS
 from ..initialization import InitConfig
@@ -20,6 +20,8 @@ class PointNet(Backbone):
         t_nets: Whether the input and the early features are each aligned by a predicted matrix.
         orthogonality: The loss weight of the second matrix's distance from an orthogonal one.
         bias: Whether the layers have biases.
+        every_layer: Whether its level holds the outputs of all layers side by side, as in the
+            segmenter. If not, it holds the aligned early features.
         init_cfg: As in `Backbone`.
     """
 
@@ -31,34 +33,50 @@ class PointNet(Backbone):
         t_nets: bool = True,
         orthogonality: float = 1e-3,
         bias: bool = True,
+        every_layer: bool = False,
         init_cfg: InitConfig = None,
     ) -> None:
-        super().__init__(in_channels, late[-1], [early[-1]], init_cfg=init_cfg)
+        level_width = sum(early) + sum(late) if every_layer else early[-1]
+        super().__init__(in_channels, late[-1], [level_width], init_cfg=init_cfg)
         self.input_alignment = TNet([in_channels, 64, 128], 3) if t_nets else None
         self.early = dense_stack([in_channels, *early], bias=bias)
         self.feature_alignment = TNet([early[-1], 64, 128], early[-1]) if t_nets else None
         self.late = dense_stack(
             [early[-1], *late], bias=bias, last_slope=NO_ACTIVATION if t_nets else None
         )
-        self.orthogonality = orthogonality
+        self.orthogonality, self.every_layer = orthogonality, every_layer
 
     def encode(self, cloud: Tensor) -> Encoding:
         xyz, penalty = cloud[..., :3], cloud.new_zeros(())
         if self.input_alignment is not None:
             cloud = align_xyz(cloud, self.input_alignment(cloud))
-        features = self.early(cloud)
+        early = _outputs(self.early, cloud)
+        features = early[-1]
         if self.feature_alignment is not None:
             matrix = self.feature_alignment(features)
             features = features @ matrix
             skew = matrix @ matrix.mT - torch.eye(matrix.shape[1], device=matrix.device)
             penalty = self.orthogonality * skew.square().sum((1, 2)).clamp_min(1e-20).sqrt()
+        if self.every_layer:
+            late = _outputs(self.late, features)
+            level = Level(xyz, torch.cat(early + late, -1))
+            return Encoding(late[-1].max(1).values, [level], penalty)
         return Encoding(pool_cloud(unstack(self.late), features), [Level(xyz, features)], penalty)
 
     def published_layouts(self) -> list[Layout]:
         return [
             Layout("ModelNet-C", _modelnet_c_rules()),
             Layout("OpenPoints", _openpoints_rules()),
+            Layout("part segmentation", _segmenter_rules()),
         ]
+
+
+def _outputs(layers: nn.Sequential, features: Tensor) -> list[Tensor]:
+    outputs = []
+    for layer in layers:
+        features = layer(features)
+        outputs.append(features)
+    return outputs
 
 
 def _t_net_rules() -> list[Rule]:
@@ -87,3 +105,15 @@ def _openpoints_rules() -> list[Rule]:
         *rules.numbered("conv", rules.each("backbone.late", 3)),
     ]
     return rules.under(r"encoder\.", encoder) + heads.OPENPOINTS_HEAD
+
+
+def _segmenter_rules() -> list[Rule]:
+    layers = [*rules.each("backbone.early", 3), *rules.each("backbone.late", 2)]
+    return [
+        *_t_net_rules(),
+        *rules.numbered("conv", layers),
+        *rules.dense("convs1", "bns1", "head.fusion", rules.first_columns_last(2048 + 16)),
+        *rules.dense("convs2", "bns2", heads.HIDDEN[0]),
+        *rules.dense("convs3", "bns3", heads.HIDDEN[1]),
+        Rule("convs4", "head.output"),
+    ]

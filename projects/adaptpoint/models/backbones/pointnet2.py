@@ -5,8 +5,20 @@ from torch import Tensor, nn
 
 from ...errors import require
 from ...registry import MODELS
+from ..decoders import Decoder
 from ..initialization import InitConfig
-from ..layers import Level, Pyramid, SetAbstraction, dense_stack, pool_cloud, unstack
+from ..layers import (
+    ContextDense,
+    Dense,
+    Level,
+    Pyramid,
+    SetAbstraction,
+    Upsampling,
+    dense_stack,
+    pool_cloud,
+    unstack,
+    with_category,
+)
 from ..published import Layout, Rule, heads, rules
 from .base import Backbone, Encoding
 
@@ -17,6 +29,10 @@ _GROUPINGS = {
         [(0.1, 16, (32, 32, 64)), (0.2, 32, (64, 64, 128)), (0.4, 128, (64, 96, 128))],
         [(0.2, 32, (64, 64, 128)), (0.4, 64, (128, 128, 256)), (0.8, 128, (128, 128, 256))],
     ),
+    "msg_parts": (
+        [(0.1, 32, (32, 32, 64)), (0.2, 64, (64, 64, 128)), (0.4, 128, (64, 96, 128))],
+        [(0.4, 64, (128, 128, 256)), (0.8, 128, (128, 196, 256))],
+    ),
 }
 
 
@@ -26,7 +42,8 @@ class PointNet2(Backbone):
 
     Args:
         in_channels: The width of a point, xyz included.
-        grouping: "ssg" for one radius on each level, "msg" for three.
+        grouping: "ssg" for one radius on each level, "msg" for three, and "msg_parts" for the
+            segmenter's three and two.
         centers: The two levels' point counts. None takes a half and an eighth of the cloud.
         absolute_xyz: Whether the first level reads xyz, beside the offsets and the other channels.
         bias: Whether the layers have biases.
@@ -42,7 +59,10 @@ class PointNet2(Backbone):
         bias: bool = False,
         init_cfg: InitConfig = None,
     ) -> None:
-        require(grouping in _GROUPINGS, f"grouping must be 'ssg' or 'msg', not {grouping!r}")
+        require(
+            grouping in _GROUPINGS,
+            f"grouping must be one of {', '.join(_GROUPINGS)}, not {grouping!r}",
+        )
         levels = _GROUPINGS[grouping]
         widths = [sum(scale[2][-1] for scale in scales) for scales in levels]
         super().__init__(in_channels, 1024, [in_channels, *widths], init_cfg=init_cfg)
@@ -75,7 +95,41 @@ class PointNet2(Backbone):
         return [
             Layout("ModelNet-C", _modelnet_c_rules()),
             Layout("OpenPoints", _openpoints_rules()),
+            Layout("part segmentation", _segmenter_rules()),
         ]
+
+
+@MODELS.register_module()
+class PointNet2Decoder(Decoder):
+    """PointNet++'s three steps up, giving 128 features for each point.
+
+    The first reads the pooled features, and the last the category and xyz.
+
+    Args:
+        in_channels: The width of the pooled features.
+        level_channels: The widths of the backbone's three levels, finest first.
+        category_channels: The width of the category's features.
+    """
+
+    joins_context = True
+
+    def __init__(
+        self, in_channels: int, level_channels: Sequence[int], category_channels: int
+    ) -> None:
+        super().__init__(128)
+        require(len(level_channels) == 3, "PointNet2Decoder needs a backbone with three levels")
+        fine, middle, coarse = level_channels
+        self.fusion = ContextDense(coarse, in_channels, 256, bias=True)
+        self.coarse = Dense(256, 256, bias=True)
+        self.middle = Upsampling(middle, 256, (256, 128))
+        self.fine = Upsampling(category_channels + 3 + fine, 128, (128, 128))
+
+    def forward(self, encoding: Encoding, xyz: Tensor, category: Tensor) -> Tensor:
+        fine, middle, coarse = encoding.levels
+        decoded = Level(coarse.xyz, self.coarse(self.fusion(coarse.features, encoding.pooled)))
+        decoded = self.middle(middle, decoded)
+        skipped = torch.cat([with_category(fine.xyz, category).features, fine.features], -1)
+        return self.fine(Level(fine.xyz, skipped), decoded).features
 
 
 def _modelnet_c_rules() -> list[Rule]:
@@ -97,4 +151,28 @@ def _openpoints_rules() -> list[Rule]:
         *rules.pair(layer.format("([01])"), "backbone.stages.{0}.0.layers.{1}"),
         *rules.pair(layer.format(2), "backbone.summary.{0}"),
         *heads.OPENPOINTS_HEAD,
+    ]
+
+
+def _segmenter_rules() -> list[Rule]:
+    def offsets_first(weight: Tensor) -> Tensor:
+        return weight.roll(3, 1)
+
+    found = []
+    for level in range(2):
+        for layer in range(3):
+            found += rules.dense(
+                rf"sa{level + 1}\.conv_blocks\.(\d)\.{layer}",
+                rf"sa{level + 1}\.bn_blocks\.(\d)\.{layer}",
+                f"backbone.stages.{level}.{{0}}.layers.{layer}",
+                offsets_first if layer == 0 else None,
+            )
+    return [
+        *found,
+        *rules.listed("sa3", r"(\d)", "backbone.summary.{0}"),
+        *rules.listed("fp3", 0, "head.decoder.fusion"),
+        *rules.listed("fp3", 1, "head.decoder.coarse"),
+        *rules.upsampling("fp2", "head.decoder.middle"),
+        *rules.upsampling("fp1", "head.decoder.fine"),
+        *heads.PROPAGATION_HEAD,
     ]

@@ -9,9 +9,23 @@ from .dense import (
     ContextDense,
     Dense,
     Linear,
+    Norm,
     dense_stack,
     one_hot,
     unstack,
 )
-from .edges import EdgeConv, SetAbstraction, as_edges, max_and_mean, nearest, pool_cloud, pool_edges
-from .levels import Encoding, FeaturePropagation, Level, Pyramid
+from .edges import (
+    EdgeConv,
+    SetAbstraction,
+    as_edges,
+    edge_differences,
+    embed_cloud,
+    max_and_mean,
+    nearest,
+    normalize_ends,
+    pool_cloud,
+    pool_edges,
+    project_ends,
+)
+from .levels import Encoding, FeaturePropagation, Level, Pyramid, Upsampling, with_category
+from .recomputing import in_pieces

@@ -14,34 +14,14 @@ from ... import ops
 RELU, LEAKY, NO_ACTIVATION = 0.0, 0.2, 1.0  # slopes below zero
 
 
-class Dense(nn.Module):
-    """Linear map, batch norm and activation: (..., in_channels) to (..., out_channels).
+class Normalizing(nn.Module):
+    """A layer that ends in a batch norm and an activation, on the last axis."""
 
-    The fused layers read `linear` and `norm` without calling them, so forward hooks may not fire.
-
-    Args:
-        in_channels, out_channels: The widths.
-        slope: The activation's gain below zero: `RELU`, `LEAKY`, `NO_ACTIVATION` or any between.
-        bias: Whether the linear map has one.
-    """
-
-    def __init__(
-        self, in_channels: int, out_channels: int, slope: float = RELU, bias: bool = False
-    ) -> None:
-        super().__init__()
-        self.linear = nn.Linear(in_channels, out_channels, bias)
-        self.norm = nn.BatchNorm1d(out_channels)
-        self.slope = slope
-
-    def forward(self, values: Tensor) -> Tensor:
-        weight, bias = self.linear.weight, self.linear.bias
-        if self.uses_batch_statistics(values.shape[:-1].numel()):
-            return self.finish(ops.linear(values, weight, bias))
-        scale, shift = self.affine()
-        return self.activate(ops.linear(values, weight * scale[:, None], shift))
+    norm: nn.BatchNorm1d
+    slope: float  # the activation's gain below zero
 
     def finish(self, projected: Tensor) -> Tensor:
-        """Normalise and activate the output of `linear`, however it was computed."""
+        """Normalise and activate (..., C) values, however they were computed."""
         rows = projected.reshape(-1, projected.shape[-1])
         if self.uses_batch_statistics(len(rows)) and self._is_synchronized:
             variance, mean = torch.var_mean(ops.full_precision(rows), 0, correction=0)
@@ -61,21 +41,6 @@ class Dense(nn.Module):
     def uses_batch_statistics(self, rows: int) -> bool:
         """A lone row has no variance, so it takes the running statistics even in training."""
         return self.norm.training and rows > 1
-
-    def affine(
-        self, moments: tuple[Tensor, Tensor] | None = None, rows: int = 0
-    ) -> tuple[Tensor, Tensor]:
-        """The bias and the norm together, as a scale and shift of `linear.weight`'s output.
-
-        Given that output's mean and variance over a batch of `rows`, this uses and tracks them as
-        the norm itself would have. Otherwise it uses the running statistics.
-        """
-        bias = 0 if self.linear.bias is None else self.linear.bias
-        if moments is None:
-            mean, variance = self._running()
-        else:
-            mean, variance = self._tracked(moments[0] + bias, moments[1], rows)
-        return self._norm_affine(mean - bias, variance)
 
     @property
     def _is_synchronized(self) -> bool:
@@ -103,6 +68,59 @@ class Dense(nn.Module):
     def _norm_affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
         return scale, self.norm.bias - mean * scale
+
+
+class Norm(Normalizing):
+    """Batch norm and activation of (..., channels) values. `slope` is as in `Dense`."""
+
+    def __init__(self, channels: int, slope: float = RELU) -> None:
+        super().__init__()
+        self.norm, self.slope = nn.BatchNorm1d(channels), slope
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.finish(values)
+
+
+class Dense(Normalizing):
+    """Linear map, batch norm and activation: (..., in_channels) to (..., out_channels).
+
+    The fused layers read `linear` and `norm` without calling them, so forward hooks may not fire.
+
+    Args:
+        in_channels, out_channels: The widths.
+        slope: The activation's gain below zero: `RELU`, `LEAKY`, `NO_ACTIVATION` or any between.
+        bias: Whether the linear map has one.
+    """
+
+    def __init__(
+        self, in_channels: int, out_channels: int, slope: float = RELU, bias: bool = False
+    ) -> None:
+        super().__init__()
+        self.linear = nn.Linear(in_channels, out_channels, bias)
+        self.norm = nn.BatchNorm1d(out_channels)
+        self.slope = slope
+
+    def forward(self, values: Tensor) -> Tensor:
+        weight, bias = self.linear.weight, self.linear.bias
+        if self.uses_batch_statistics(values.shape[:-1].numel()):
+            return self.finish(ops.linear(values, weight, bias))
+        scale, shift = self.affine()
+        return self.activate(ops.linear(values, weight * scale[:, None], shift))
+
+    def affine(
+        self, moments: tuple[Tensor, Tensor] | None = None, rows: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The bias and the norm together, as a scale and shift of `linear.weight`'s output.
+
+        Given that output's mean and variance over a batch of `rows`, this uses and tracks them as
+        the norm itself would have. Otherwise it uses the running statistics.
+        """
+        bias = 0 if self.linear.bias is None else self.linear.bias
+        if moments is None:
+            mean, variance = self._running()
+        else:
+            mean, variance = self._tracked(moments[0] + bias, moments[1], rows)
+        return self._norm_affine(mean - bias, variance)
 
 
 class ContextDense(Dense):
@@ -162,6 +180,6 @@ def dense_stack(
     return nn.Sequential(*layers)
 
 
-def unstack(stack: nn.Sequential) -> list[Dense]:
+def unstack(stack: nn.Sequential | nn.ModuleList) -> list[Dense]:
     """The layers of a `dense_stack`, as the pooling functions take them."""
     return [layer for layer in stack if isinstance(layer, Dense)]

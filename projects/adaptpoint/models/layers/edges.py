@@ -27,12 +27,8 @@ def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index:
     Returns:
         (B, M, D), where D is the last layer's width.
     """
-    first, rows = layers[0], index.numel()
-    training = first.uses_batch_statistics(rows)
-    scale, shift = first.affine(
-        ops.edge_moments(sources, centers, index) if training else None, rows
-    )
-    sources, centers = sources * scale, (-shift).addcmul(centers, scale)
+    first = layers[0]
+    sources, centers = normalize_ends(first, sources, centers, index)
     if len(layers) == 1:
         return first.activate(ops.neighbor_max(sources, index) - centers)
     if len(layers) == 2:
@@ -44,6 +40,26 @@ def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index:
     return pool_edges(
         layers[1:], sources, sources.new_zeros(*index.shape[:2], sources.shape[2]), index
     )
+
+
+def normalize_ends(
+    layer: Dense, sources: Tensor, centers: Tensor, index: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Fold a layer's bias and norm into `pool_edges`' sources and centers.
+
+    The new sources[j] − centers[i] lack only the activation.
+    """
+    rows = index.numel()
+    training = layer.uses_batch_statistics(rows)
+    scale, shift = layer.affine(
+        ops.edge_moments(sources, centers, index) if training else None, rows
+    )
+    return sources * scale, (-shift).addcmul(centers, scale)
+
+
+def edge_differences(sources: Tensor, centers: Tensor, index: Tensor) -> Tensor:
+    """sources[j] − centers[i], as (B, M, k, C), for a layer that needs the edges themselves."""
+    return ops.gather(sources, index) - centers[:, :, None]
 
 
 def _listed_edges(index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -125,15 +141,32 @@ class EdgeConv(nn.Module):
         `centers` are the (B, M, C) features fᵢ, unless every point is a center.
         """
         layers = unstack(self.layers)
-        of_offset, of_point = layers[0].linear.weight.chunk(2, 1)
-        of_source = of_offset + of_point if self.of_neighbor else of_offset
-        of_center = of_offset if self.of_neighbor else of_offset - of_point
-        with ops.without_autocast(features):  # the offsets are differences of these
-            sources = ops.linear(ops.full_precision(features), of_source)
-            targets = ops.linear(
-                ops.full_precision(features if centers is None else centers), of_center
-            )
-        return pool_edges(layers, sources, targets, index)
+        centers = features if centers is None else centers
+        ends = project_ends(layers[0].linear.weight, features, centers, self.of_neighbor)
+        return pool_edges(layers, *ends, index)
+
+
+def project_ends(
+    weight: Tensor, features: Tensor, centers: Tensor, of_neighbor: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The sources and centers whose differences are weight · [fⱼ − fᵢ, fᵢ].
+
+    Args:
+        weight: (D, 2C).
+        features, centers: The (B, N, C) fⱼ and the (B, M, C) fᵢ.
+        of_neighbor: Whether the weight meets [fⱼ − fᵢ, fⱼ] instead.
+
+    Returns:
+        (B, N, D) and (B, M, D).
+    """
+    of_offset, of_point = weight.chunk(2, 1)
+    of_source = of_offset + of_point if of_neighbor else of_offset
+    of_center = of_offset if of_neighbor else of_offset - of_point
+    with ops.without_autocast(features):  # the offsets are differences of these
+        return (
+            ops.linear(ops.full_precision(features), of_source),
+            ops.linear(ops.full_precision(centers), of_center),
+        )
 
 
 def nearest(features: Tensor, k: int, queries: Tensor | None = None) -> Tensor:
@@ -191,3 +224,8 @@ def max_and_mean(features: Tensor) -> Tensor:
         len(features), 1, -1
     )
     return torch.cat([ops.neighbor_max(features, everything)[:, 0], features.mean(1)], -1)
+
+
+def embed_cloud(layer: Dense, features: Tensor, mean_pooling: bool) -> Tensor:
+    """The (B, D) max of a layer over (B, N, C) features; with `mean_pooling`, then the mean too."""
+    return max_and_mean(layer(features)) if mean_pooling else pool_cloud([layer], features)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from ... import ops
-from .dense import Dense
+from .dense import Dense, dense_stack
 
 
 class Level(NamedTuple):
@@ -79,3 +80,25 @@ class FeaturePropagation(Dense):
         spread = ops.interpolate(projected, coarse.xyz, fine.xyz, self.power)
         skipped = ops.linear(fine.features, of_fine, self.linear.bias)
         return self.finish(skipped + spread.to(skipped.dtype))
+
+
+class Upsampling(nn.Module):
+    """An MLP on [fine features, interpolated coarse features], for each fine point.
+
+    Args:
+        fine_channels, coarse_channels: The widths of the two levels.
+        widths: Those of the MLP's layers, which have biases.
+    """
+
+    def __init__(self, fine_channels: int, coarse_channels: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.first = FeaturePropagation(fine_channels, coarse_channels, widths[0], bias=True)
+        self.later = dense_stack(widths, bias=True)
+
+    def forward(self, fine: Level, coarse: Level) -> Level:
+        return Level(fine.xyz, self.later(self.first(fine, coarse)))
+
+
+def with_category(xyz: Tensor, category: Tensor) -> Level:
+    """(B, N, 3) points with the features [their cloud's (B, D) category, xyz]."""
+    return Level(xyz, torch.cat([category[:, None].expand(-1, xyz.shape[1], -1), xyz], -1))

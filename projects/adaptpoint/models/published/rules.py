@@ -73,6 +73,11 @@ def listed(stem: str, layer: int | str, target: str, reshape: Reshape | None = N
     return dense(rf"{stem}\.mlp_convs\.{layer}", rf"{stem}\.mlp_bns\.{layer}", target, reshape)
 
 
+def upsampling(stem: str, target: str) -> list[Rule]:
+    """Two `listed` layers, into an `Upsampling`."""
+    return listed(stem, 0, f"{target}.first") + listed(stem, 1, f"{target}.later.0")
+
+
 def renamed(names: Mapping[str, str], target: str) -> list[Rule]:
     """Modules, given by their plain names, into the named children of `target`."""
     return [Rule(re.escape(theirs), f"{target}.{ours}") for theirs, ours in names.items()]

@@ -1,0 +1,4 @@
+_base_ = ["curvenet.py", "../schedules/sgd_250e.py"]
+
+train_cfg = dict(max_epochs=200)
+optim_wrapper = dict(clip_grad=dict(max_norm=1))

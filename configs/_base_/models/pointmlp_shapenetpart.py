@@ -1,0 +1,1 @@
+_base_ = ["pointmlp_parts.py", "../schedules/adam_halving_350e.py"]

@@ -1,0 +1,1 @@
+_base_ = ["rscnn.py", "../schedules/adam_plateau_1000e.py"]
