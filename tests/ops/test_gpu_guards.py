@@ -5,6 +5,7 @@ import warnings
 import pytest
 import torch
 
+import pretend_cuda
 from adaptpoint.ops import plain
 
 pytest.importorskip("triton", "3.0" if torch.cuda.is_available() else "3.7")
@@ -103,6 +104,7 @@ def test_deterministic_runs_avoid_atomic_sums():
     assert not op.passed and not op.failed_on
 
 
+@pytest.mark.skipif(pretend_cuda.is_installed(), reason="needs the kernels, not their twins")
 @pytest.mark.parametrize("stray", [-1, 9])
 @pytest.mark.parametrize("name", ["neighbor_max", "neighbor_sum", "edge_mlp_max"])
 def test_an_index_out_of_range_shows_and_reaches_no_other_cloud(name, stray):
