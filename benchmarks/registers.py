@@ -55,7 +55,7 @@ def _edges(k: int, moments: bool, precision: str) -> None:
 def _calls(architecture: int) -> dict[str, Callable[[], object]]:
     """The sizes of the shipped networks, and the largest blocks."""
     cloud, features = torch.zeros(1, 2048, 3), torch.zeros(1, 64, 64, requires_grad=True)
-    index = torch.zeros(1, 64, 20).long()
+    index, matrix = torch.zeros(1, 64, 20).long(), torch.zeros(512, 1024)
     exact, fast = ("tf32x3", "tf32") if architecture >= 80 else ("ieee", "ieee")
     return {
         "sampling, 2,048 points": lambda: gpu.farthest_point_sample(cloud, 2),
@@ -66,6 +66,9 @@ def _calls(architecture: int) -> dict[str, Callable[[], object]]:
         "max, k = 20": lambda: _with_backward(gpu.neighbor_max, features, index),
         "max, k = 1,280": lambda: gpu.neighbor_max(features, index.view(1, 1, -1)),
         "sum": lambda: _with_backward(gpu.neighbor_sum, features, index, index.float()),
+        "edge moments": lambda: _with_backward(gpu.edge_moments, features, features, index),
+        "batch norm": lambda: _with_backward(gpu.norm_affine, *features[0, :4], 1e-5),
+        "spectral norm": lambda: gpu.power_iteration(matrix, matrix[0, :512], matrix[1]),
         "edge MLP with moments, k = 32": lambda: _edges(32, True, exact),
         "edge MLP, k = 2,048": lambda: _edges(2048, False, exact),
         "edge MLP in TF32, k = 16": lambda: _edges(16, True, fast),

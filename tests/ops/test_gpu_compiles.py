@@ -32,6 +32,13 @@ def test_kernels_compile_for_sm80_and_sm90_and_fit_there():
     kernels = (
         *("_sample", "_fill_balls", "_keep_nearest", "_max_forward", "_max_backward"),
         *("_weighted_sum", "_edge_forward", "_edge_input_gradients", "_edge_outer_products"),
+        *(
+            "_moments_forward",
+            "_moments_backward",
+            "_affine_forward",
+            "_affine_backward",
+            "_iterate",
+        ),
     )
     built = {(launch["kernel"], launch["sm"]) for launch in launches}
     assert built == {(name, sm) for name in kernels for sm in (80, 90)}

@@ -1,5 +1,6 @@
 """What protects a run from a GPU kernel, and a GPU kernel from its arguments."""
 
+import copy
 import warnings
 
 import pytest
@@ -27,6 +28,9 @@ def arguments_of(name):
         "feature_knn": (features, features, 3),
         "neighbor_max": (features, index),
         "neighbor_sum": (features, index, cloud),
+        "edge_moments": (features, features / 2, index),
+        "norm_affine": (*features[0, :4], 1e-5),
+        "power_iteration": (features[0], cloud[0, :, 0].clone(), features[1, 0]),
         "edge_mlp_max": (features, features / 2, index, features[0], True, 0),
     }[name]
 
@@ -37,7 +41,8 @@ def test_each_kernel_passes_its_trial_without_touching_the_random_state(name):
     op, arguments = checked.CheckedOp(name, getattr(checked, name).twin), arguments_of(name)
     before = torch.get_rng_state()
     with torch.inference_mode():
-        torch.testing.assert_close(op(*arguments), getattr(plain, name)(*arguments))
+        expected = getattr(plain, name)(*copy.deepcopy(arguments))
+        torch.testing.assert_close(op(*arguments), expected)
     assert op.passed and not op.failed_on
     assert torch.equal(torch.get_rng_state(), before)
 

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional as F
 
 from adaptpoint.ops import backends, cpu, plain
-from adaptpoint.ops.gpu import edge_mlp, pooling, search
+from adaptpoint.ops.gpu import edge_mlp, moments, norms, pooling, search
 
 from .aten import current_device, on_host, tensors_in
 from .events import Op, report
@@ -19,6 +19,11 @@ from .events import Op, report
 def _finite(points):
     """A GPU's searches are handed NaN unchecked, which the CPU's cannot take."""
     return points.nan_to_num(0, 0, 0)
+
+
+def _fill(outputs, results):
+    for output, result in zip(outputs, results, strict=True):
+        output.copy_(result)
 
 
 def _sample(points, picks, count, **_):
@@ -34,14 +39,11 @@ def _keep_nearest(points, queries, distances, neighbors, k, XYZ, **_):
         found = cpu.knn(_finite(points), _finite(queries), k)
     else:
         found = cpu.feature_knn(_finite(points.mT).contiguous(), _finite(queries), k)
-    distances.copy_(found[0])
-    neighbors.copy_(found[1])
+    _fill((distances, neighbors), found)
 
 
 def _max_forward(features, index, maxima, winners, **_):
-    found = cpu.pooling.max_forward(features, index)
-    maxima.copy_(found[0])
-    winners.copy_(found[1])
+    _fill((maxima, winners), cpu.pooling.max_forward(features, index))
 
 
 def _max_backward(d_features, winners, d_maxima, **_):
@@ -64,15 +66,19 @@ def _d_outputs(index, winners, d_maxima):
     return d_outputs.scatter_(2, winners[:, :, None].long(), d_maxima[:, :, None])
 
 
+def _send_to_ends(d_edges, index, d_sources, d_centers):
+    listed = d_edges.flatten(1, 2)
+    d_sources.scatter_add_(1, index.flatten(1)[..., None].expand_as(listed), listed)
+    d_centers -= d_edges.sum(2)
+
+
 def _as_first_partial_sum(partial_sums, whole):
     partial_sums.zero_()[0] = whole
 
 
 def _edge_forward(sources, centers, index, weight, maxima, winners, sums, slope, MOMENTS, **_):
     outputs = _activations(sources, centers, index, slope) @ weight.T
-    best = outputs.max(2)
-    maxima.copy_(best.values)
-    winners.copy_(best.indices)
+    _fill((maxima, winners), outputs.max(2))
     if MOMENTS:
         rows = outputs.flatten(0, 2)
         _as_first_partial_sum(sums, torch.stack([rows.mean(0), rows.square().mean(0)]))
@@ -86,9 +92,7 @@ def _edge_input_gradients(
     d_edges = _d_outputs(index, winners, d_maxima) @ weight
     if MOMENTS:
         d_edges += edges @ gain + offset
-    d_edges = d_edges.where(edges > 0, d_edges * slope).flatten(1, 2)
-    d_sources.scatter_add_(1, index.flatten(1)[..., None].expand_as(d_edges), d_edges)
-    d_centers -= d_edges.view_as(edges).sum(2)
+    _send_to_ends(d_edges.where(edges > 0, d_edges * slope), index, d_sources, d_centers)
 
 
 def _edge_outer_products(
@@ -101,7 +105,37 @@ def _edge_outer_products(
         _as_first_partial_sum(edge_sums, edges.sum(0))
 
 
+def _moments_forward(sources, index, centers, sums, **_):
+    mean, variance = plain.edge_moments(sources, centers, index, cpu.neighbor_sum)
+    _as_first_partial_sum(sums, torch.stack([mean, torch.zeros_like(mean), variance]))
+
+
+def _moments_backward(sources, index, centers, mean, d_mean, d_variance, d_sources, d_centers, **_):
+    deviations = _activations(sources, centers, index, 1) - mean
+    _send_to_ends(
+        (d_mean + 2 * d_variance * deviations) / index.numel(), index, d_sources, d_centers.zero_()
+    )
+
+
+def _affine_forward(mean, variance, weight, bias, scale, shift, eps, **_):
+    _fill((scale, shift), plain.norm_affine(mean, variance, weight, bias, eps))
+
+
+def _affine_backward(
+    mean, variance, weight, d_scale, d_shift, d_mean, d_variance, d_weight, eps, **_
+):
+    factor, d_gain = (variance + eps).rsqrt(), d_scale - d_shift * mean
+    gradients = -d_shift * weight * factor, -d_gain * weight * factor**3 / 2, d_gain * factor
+    _fill((d_mean, d_variance, d_weight), gradients)
+
+
+def _iterate(matrix, left, right, new_left, new_right, norm, **_):
+    _fill((new_left, new_right, norm), plain.power_iteration(matrix, left, right))
+
+
 _TWINS = {
+    moments: (_moments_forward, _moments_backward),
+    norms: (_affine_forward, _affine_backward, _iterate),
     search: (_sample, _fill_balls, _keep_nearest),
     pooling: (_max_forward, _max_backward, _weighted_sum),
     edge_mlp: (_edge_forward, _edge_input_gradients, _edge_outer_products),

@@ -1,9 +1,9 @@
 """Differentiable pooling over neighbourhoods. `index` is (B, M, k), into N points."""
 
-import torch
 from torch import Tensor
 
 from ..errors import require
+from . import plain
 from .backends import kernel
 from .checks import check_same_batch, checked_index, checked_rows
 from .search import knn
@@ -62,7 +62,7 @@ def interpolate(features: Tensor, points: Tensor, queries: Tensor, power: float 
 def edge_moments(sources: Tensor, centers: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
     """The batch-norm statistics of sources[j] − centers[i] over all edges (i, j) of a batch.
 
-    Both follow from sums over points, so the edges are never formed.
+    The edges are never formed.
 
     Args:
         sources: (B, N, C), a value for each point j.
@@ -74,14 +74,10 @@ def edge_moments(sources: Tensor, centers: Tensor, index: Tensor) -> tuple[Tenso
         variance: (C,), without Bessel's correction.
     """
     sources, centers, index = _checked_edges(sources, centers, index)
-    ones = torch.ones_like(index, dtype=sources.dtype)
-    uses = torch.zeros_like(sources[..., 0]).scatter_add_(1, index.flatten(1), ones.flatten(1))
-    share = uses[..., None] / index.numel()
-    source_mean, center_mean = (share * sources).sum((0, 1)), centers.mean((0, 1))
-    sources, centers = sources - source_mean, centers - center_mean
-    nearby = neighbor_sum(sources, index, ones * (2 / index.shape[2]))
-    variance = (share * sources * sources).sum((0, 1)) + (centers * (centers - nearby)).mean((0, 1))
-    return source_mean - center_mean, variance.clamp_min(0)
+    moments = kernel("edge_moments", sources)
+    if moments is plain.edge_moments:
+        return plain.edge_moments(sources, centers, index, kernel("neighbor_sum", sources))
+    return moments(sources, centers, index)
 
 
 def edge_mlp_max(

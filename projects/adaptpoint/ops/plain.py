@@ -1,10 +1,12 @@
 """Every op in plain torch: the back end of any device without kernels, and the tests' oracle."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from .precision import without_autocast
 
 _PAIRS_AT_ONCE = 2**24  # bounds the distance matrix, so that large clouds fit in memory
 
@@ -89,6 +91,23 @@ def neighbor_sum(features: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     return (gather(features, index) * weights[..., None]).sum(2)
 
 
+def edge_moments(
+    sources: Tensor,
+    centers: Tensor,
+    index: Tensor,
+    neighbor_sum: Callable[..., Tensor] = neighbor_sum,
+) -> tuple[Tensor, Tensor]:
+    """Both follow from sums over points, and one over neighbours, for which a kernel may serve."""
+    ones = torch.ones_like(index, dtype=sources.dtype)
+    uses = torch.zeros_like(sources[..., 0]).scatter_add_(1, index.flatten(1), ones.flatten(1))
+    share = uses[..., None] / index.numel()
+    source_mean, center_mean = (share * sources).sum((0, 1)), centers.mean((0, 1))
+    sources, centers = sources - source_mean, centers - center_mean
+    nearby = neighbor_sum(sources, index, ones * (2 / index.shape[2]))
+    variance = (share * sources * sources).sum((0, 1)) + (centers * (centers - nearby)).mean((0, 1))
+    return source_mean - center_mean, variance.clamp_min(0)
+
+
 def edge_mlp_max(
     sources: Tensor, centers: Tensor, index: Tensor, weight: Tensor, moments: bool, slope: float
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -98,6 +117,25 @@ def edge_mlp_max(
         return maxima, weight.new_zeros(len(weight)), weight.new_zeros(len(weight))
     rows = edges.flatten(0, 2).to(sources.dtype)
     return maxima, rows.mean(0), rows.square().mean(0)
+
+
+def norm_affine(
+    mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor, eps: float
+) -> tuple[Tensor, Tensor]:
+    scale = weight * (variance + eps).rsqrt()
+    return scale, bias - mean * scale
+
+
+def power_iteration(matrix: Tensor, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Updates both vectors in place. Returns copies of them, and the singular value."""
+    with without_autocast(matrix):
+        new_left = F.normalize(matrix @ right, dim=0)
+        returned = new_left @ matrix
+    value = torch.linalg.vector_norm(returned)
+    new_right = returned / value.clamp_min(1e-12)
+    left.copy_(new_left)
+    right.copy_(new_right)
+    return new_left, new_right, value
 
 
 def argsort(keys: Tensor) -> Tensor:

@@ -78,14 +78,17 @@ def _needs_repeatable_gradient(arguments: tuple[Any, ...]) -> bool:
 def _results(
     op: Callable[..., Any], arguments: tuple[Any, ...], device: torch.device
 ) -> list[Tensor]:
-    """The op's outputs and its inputs' gradients, on the CPU."""
-    placed = [value.to(device) if isinstance(value, Tensor) else value for value in arguments]
+    """The op's outputs, its inputs' gradients and its inputs as it left them, on the CPU."""
+    placed = [
+        value.to(device, copy=True) if isinstance(value, Tensor) else value for value in arguments
+    ]
     outputs = op(*placed)
     outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs)
     inputs = [value for value in placed if isinstance(value, Tensor) and value.requires_grad]
     if inputs:
         total = sum((output * _varied_like(output)).sum() for output in outputs)
         outputs += torch.autograd.grad(total, inputs)  # type: ignore[arg-type]
+    outputs += [value for value in placed if isinstance(value, Tensor)]
     return [output.detach().cpu() for output in outputs]
 
 
@@ -106,3 +109,6 @@ feature_knn = CheckedOp("feature_knn", twin=_knn_by_differences)
 neighbor_max = CheckedOp("neighbor_max")
 neighbor_sum = CheckedOp("neighbor_sum")
 edge_mlp_max = CheckedOp("edge_mlp_max")
+edge_moments = CheckedOp("edge_moments")
+norm_affine = CheckedOp("norm_affine")
+power_iteration = CheckedOp("power_iteration")

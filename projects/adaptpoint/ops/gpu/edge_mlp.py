@@ -244,15 +244,19 @@ class _EdgeMLPMax(torch.autograd.Function):
         ctx.save_for_backward(sources, centers, index, weight, winners)
         ctx.moments, ctx.slope, ctx.precision = moments, edges.slope, edges.precision
         mean, mean_square = sources.new_zeros(2, width) if sums is None else sums.sum(0)
+        if not moments:  # or autograd would fill two gradients with zeros
+            ctx.set_materialize_grads(False)
         return maxima, mean, mean_square
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_maxima: Tensor, d_mean: Tensor, d_square: Tensor) -> Any:
+    def backward(ctx: Any, d_maxima: Tensor | None, d_mean: Tensor, d_square: Tensor) -> Any:
         """The maxima reach only their winners. The moments reach an edge a by gain · a + offset,
         and the weight by the edges' Gram matrix, so no edge output is computed again."""
         sources, centers, index, weight, winners = ctx.saved_tensors
         edges = _Edges(sources, centers, index, ctx.slope, ctx.precision)
+        if d_maxima is None:
+            d_maxima = torch.zeros_like(winners, dtype=sources.dtype)
         d_maxima = d_maxima.contiguous()
         gain = offset = d_weight = None
         with without_autocast(sources):

@@ -77,6 +77,22 @@ def _edges(
     )
 
 
+def _moments(generator: torch.Generator, width: int) -> tuple[Any, ...]:
+    sources = _integers(generator, 2, _POINTS, width).requires_grad_()
+    centers = _integers(generator, 2, _CENTERS, width).requires_grad_()
+    return sources, centers, _index(generator, 5)
+
+
+def _norm(generator: torch.Generator, width: int) -> tuple[Any, ...]:
+    mean, root, weight, bias = _integers(generator, 4, width)
+    return *(vector.clone().requires_grad_() for vector in (mean, root**2, weight, bias)), 0.5
+
+
+def _matrix(generator: torch.Generator, height: int, width: int) -> tuple[Any, ...]:
+    right = _integers(generator, width) + 0.5
+    return _integers(generator, height, width), torch.zeros(height), right
+
+
 _KNN = Trial(lambda points, queries, k: (search_slots(k), points.shape[2]), _nearest)
 
 TRIALS = {
@@ -90,6 +106,9 @@ TRIALS = {
         lambda features, index: (features.shape[2], index.shape[2] >= MANY_SLOTS), _maxima
     ),
     "neighbor_sum": Trial(lambda features, index, weights: (features.shape[2],), _sums),
+    "edge_moments": Trial(lambda sources, centers, index: (sources.shape[2],), _moments, 1e-4),
+    "norm_affine": Trial(lambda mean, *_: (len(mean),), _norm),
+    "power_iteration": Trial(lambda matrix, left, right: tuple(matrix.shape), _matrix, 1e-4),
     # The moments' gradients are no integers, and TF32 rounds them.
     "edge_mlp_max": Trial(_edge_variant, _edges, tolerance=1e-2),
 }
