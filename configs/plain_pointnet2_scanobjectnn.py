@@ -1,6 +1,6 @@
 _base_ = [
     "_base_/datasets/scanobjectnn.py",
-    "_base_/models/pointnet2_openpoints.py",
+    "_base_/models/pointnet2.py",
     "_base_/schedules/adamw_250e.py",
     "_base_/runtime.py",
 ]

@@ -1,3 +1,3 @@
 _base_ = "../adaptpoint_pointnext_scanobjectnn.py"
 
-model = dict(imitator=dict(anchors=2))
+method = dict(imitator=dict(anchors=2))

@@ -1,3 +1,3 @@
 _base_ = "../adaptpoint_pointnext_scanobjectnn.py"
 
-model = dict(feedback_weight=2)
+method = dict(feedback_weight=2)

@@ -1,3 +1,3 @@
 _base_ = "../adaptpoint_pointnext_scanobjectnn.py"
 
-model = dict(adversarial=False)
+method = dict(adversarial=False)

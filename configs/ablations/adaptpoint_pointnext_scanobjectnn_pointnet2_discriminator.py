@@ -1,4 +1,4 @@
 # The discriminator that the paper describes; its released code has the default one.
 _base_ = "../adaptpoint_pointnext_scanobjectnn.py"
 
-model = dict(discriminator=dict(backbone=dict(type="PointNet2")))
+method = dict(discriminator=dict(backbone=dict(type="PointNet2")))

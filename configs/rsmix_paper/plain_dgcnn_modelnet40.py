@@ -1,7 +1,6 @@
 _base_ = [
     "../_base_/datasets/modelnet40.py",
-    "../_base_/models/dgcnn.py",
-    "../_base_/schedules/sgd_250e.py",
+    "../_base_/models/dgcnn_modelnet.py",
     "../_base_/runtime.py",
 ]
 

@@ -1,6 +1,6 @@
 _base_ = [
     "../_base_/datasets/modelnet40.py",
-    "../_base_/models/pointnet_rsmix.py",
+    "../_base_/models/pointnet_rsmixpaper.py",
     "../_base_/schedules/adam_steps_251e.py",
     "../_base_/runtime.py",
 ]

@@ -5,9 +5,9 @@ from types import ModuleType
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = frozenset(
-    {"apis", "datasets", "engine", "evaluation", "geometry", "io", "models", "ops", "registry"}
-    | {"adversarial", "transforms", "visualization"}
+_SUBPACKAGES = (
+    *("ops", "geometry", "io", "configuration", "datasets", "transforms", "models", "evaluation"),
+    *("adversarial", "visualization", "engine", "apis", "registry"),
 )
 
 

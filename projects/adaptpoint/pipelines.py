@@ -1,5 +1,6 @@
 """Chains of transforms, for datasets and for models."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,11 @@ Steps = Sequence[dict[str, Any] | Callable[[Batch], Batch]]
 def compose(steps: Steps) -> Compose:
     """Chain transforms or their configs, by this package's names or the default scope's."""
     return Compose([step if callable(step) else _built(step) for step in steps])
+
+
+def name_of_step(step: Any) -> str:
+    """A transform and its options as text that is the same in every process."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(step))
 
 
 def _built(config: dict[str, Any]) -> Any:

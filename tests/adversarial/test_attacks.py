@@ -14,6 +14,7 @@ from adaptpoint.adversarial import (
     distances,
 )
 from adaptpoint.adversarial.campaign import Campaign
+from adaptpoint.models import Classifier
 from helpers import TINY_PLAIN, as_flags, refusal, run, shapes, tiny_config
 
 LABELS, TARGETS = torch.zeros(3).long(), torch.ones(3).long()
@@ -62,12 +63,12 @@ def test_drop_removes_exactly_the_points_that_carry_the_class(xyz):
 
 def test_adversarial_training_raises_the_loss_within_its_reach():
     model = AdversarialTraining(
-        dict(type="Classifier", backbone=dict(type="PointNet"), head=dict(num_classes=4)),
+        Classifier(dict(type="PointNet"), dict(num_classes=4)),
         reach=0.05,
     ).eval()
     batch = {"points": shapes(4, 64), "label": torch.arange(4)}
     attacked = model.attack(batch)
-    assert model.task.loss(batch | {"points": attacked}) > model.task.loss(batch)
+    assert model.model.loss(batch | {"points": attacked}) > model.model.loss(batch)
     assert (attacked - batch["points"]).norm(dim=2).max() <= 0.05 + 1e-6
 
 

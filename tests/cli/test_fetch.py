@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from adaptpoint import apis
-from adaptpoint.datasets.suites import SPLITS
+from adaptpoint.datasets.suite_kinds import suite_kind
 from adaptpoint.registry import DATASETS
 from adaptpoint.releases import RELEASES
 from helpers import refusal, run, shapes, write_h5, write_scanobjectnn
@@ -54,7 +54,10 @@ def write_release(name, folder, count=3):
         return write_scanobjectnn(folder / "main_split", count)
     files = ["ply_data_train0.h5", "ply_data_test0.h5"]
     if release.is_suite:
-        files, clouds = [split.file_name for split in SPLITS], torch.rand(count, 4, 3)
+        files, clouds = (
+            [suite_kind().file_name(split) for split in suite_kind().splits],
+            torch.rand(count, 4, 3),
+        )
     for file in files:
         write_h5(folder / file, clouds, [0] * count, pid=np.zeros(clouds.shape[:2], int))
     return folder

@@ -9,16 +9,22 @@ import torch
 import seeded
 from adaptpoint.evaluation.baselines import PUBLISHED
 from adaptpoint.models import PointNeXt
-from helpers import TINY_PLAIN, as_flags, refusal, run, shapes, stored, write_h5, write_scanobjectnn
+from helpers import (
+    TINY_PLAIN,
+    as_flags,
+    refusal,
+    results_in,
+    run,
+    shapes,
+    stored,
+    write_h5,
+    write_scanobjectnn,
+)
 
 NAME = "adaptpoint_pointnext_scanobjectnn"
 SMALL = as_flags(
-    {"model.task.backbone.width": 4, "model.imitator.width": 8, "train_dataloader.batch_size": 2}
+    {"model.backbone.width": 4, "method.imitator.width": 8, "train_dataloader.batch_size": 2}
 )
-
-
-def results_in(folder):
-    return json.loads((folder / "results.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +133,7 @@ def test_voting_defenses_and_perturbations_are_applied_and_recorded(trained, tmp
         "SRS(count=500, seed=0)",
         "12 votes",
     ]
-    assert sizes_fed == [524] * (1 + 4 * 12)
+    assert sizes_fed == [524] * 4 * 12
     assert (
         len(score(trained, tmp_path, *flags, "--perturbations")["perturbations"]) == 12
         and sizes_fed[-1] == 820
@@ -196,18 +202,18 @@ def test_point_mae_segments_official_files_from_a_converted_encoder(tmp_path, ca
     )
     assert "backbone only" in refusal(capsys, "predict", tmp_path / "encoder.pth", "a.xyz")
 
-    for name in ("train0", "test0"):
+    for seed, name in enumerate(("train0", "test0")):
         write_h5(
             tmp_path / f"ply_data_{name}.h5",
-            shapes(2, 128),
+            shapes(2, 128, seed),
             [1, 1],
             pid=torch.randint(4, 6, (2, 128)),
         )
     small = {
-        "model.task.backbone.depth": 1,
-        "model.task.backbone.patches": 8,
-        "model.task.head.upsampling": [8],
-        "model.imitator.width": 8,
+        "model.backbone.depth": 1,
+        "model.backbone.patches": 8,
+        "model.head.upsampling": [8],
+        "method.imitator.width": 8,
     }
     flags = [
         "--data-root",
@@ -225,7 +231,7 @@ def test_point_mae_segments_official_files_from_a_converted_encoder(tmp_path, ca
         "instance_mIoU",
         "standard",
     )
-    learned = stored(tmp_path / "epoch_1.pth")["state_dict"]["task.backbone.norm.weight"]
+    learned = stored(tmp_path / "epoch_1.pth")["state_dict"]["backbone.norm.weight"]
     torch.testing.assert_close(
         learned, weights["module.MAE_encoder.norm.weight"], atol=1e-3, rtol=0
     )

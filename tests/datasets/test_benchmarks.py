@@ -16,7 +16,7 @@ from adaptpoint.datasets import (
     StoredSuite,
     SyntheticShapes,
 )
-from adaptpoint.datasets.suites import SPLITS, Split
+from adaptpoint.datasets.suite_kinds import Split, suite_kind
 from adaptpoint.errors import InputError
 from adaptpoint.geometry.frames import normalize
 from adaptpoint.ops import farthest_point_sample, gather
@@ -36,7 +36,7 @@ from helpers import shapes, write_h5, write_scanobjectnn
 )
 def test_scanobjectnn_variants_are_thinned_by_fps(tmp_path, variant, folder, suffix):
     root = write_scanobjectnn(tmp_path / folder, points=128, suffix=suffix)
-    whole = ScanObjectNN(root, "train", 128, variant).clouds["points"]
+    whole = ScanObjectNN(root, "test", 128, variant).clouds["points"]
     assert torch.equal(
         ScanObjectNN(root, "test", 64, variant).clouds["points"],
         gather(whole, farthest_point_sample(whole, 64)),
@@ -166,14 +166,18 @@ def test_a_written_suite_is_repeatable_and_never_passes_for_the_official_one(tmp
     for folder, seed in (("a", 1), ("b", 1), ("c", 2)):
         GeneratedSuite(dataset, seed).write(tmp_path / folder)
     contents = [
-        [(tmp_path / folder / split.file_name).read_bytes() for split in SPLITS] for folder in "abc"
+        [
+            (tmp_path / folder / suite_kind().file_name(split)).read_bytes()
+            for split in suite_kind().splits
+        ]
+        for folder in "abc"
     ]
     assert contents[0] == contents[1] != contents[2]
     with h5py.File(tmp_path / "a/add_local_4.h5") as file:
         assert (file["data"].shape, file["label"].shape) == ((10, 95, 3), (10, 1))
         assert (file["pid"][:, 64:] == UNLABELED).all()
     stored, generated = StoredSuite(dataset, tmp_path / "a"), GeneratedSuite(dataset, 1)
-    assert (stored.kind, stored.identity) == ("generated", generated.identity)
+    assert (stored.source, stored.identity) == ("generated", generated.identity)
     assert_close(
         stored.load(Split("jitter", 2)), generated.load(Split("jitter", 2)), rtol=0, atol=0
     )

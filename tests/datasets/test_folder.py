@@ -29,8 +29,11 @@ def test_copies_of_a_scan_stay_on_one_side(tmp_path):
     root = write_scans(tmp_path, "{label}/{n}.npy")
     for path in list(root.glob("*/*")):
         shutil.copy(path, path.with_name(f"copy of {path.name}"))
-    train, test = (ScanFolder(root, split, 32).metainfo["scans"] for split in ("train", "test"))
-    assert test and not train.keys() & test.keys()
+    train, test = (
+        {name[-5:] + name[0] for name in names(ScanFolder(root, split, 32))}
+        for split in ("train", "test")
+    )
+    assert test and not train & test
 
 
 @pytest.mark.parametrize(
@@ -77,7 +80,7 @@ def test_dropped_rows_are_counted_from_the_cache_too(tmp_path, monkeypatch):
     for name, rows in (("a/1.npy", 2), ("b/0.npy", 5)):
         path = root / "train" / name
         np.save(path, np.vstack([np.full((rows, 3), np.nan), np.load(path)]))
-    monkeypatch.setattr(folder, "print_log", lambda line, _: lines.append(line))
+    monkeypatch.setattr(folder, "tell", lines.append)
     for _ in range(2):
         assert torch.equal(ScanFolder(root, "train", 32).clouds["points"], expected)
     assert lines == 2 * [

@@ -29,12 +29,14 @@ class SpyHook(Hook):
             os._exit(3)
 
     def after_train(self, runner):
+        method = runner.train_loop.method
         seen = {
-            "weights": runner.model.state_dict(),
+            "weights": runner.model.state_dict()
+            | {f"method.{key}": values for key, values in method.own_state().items()},
             "draw": torch.rand(3),
             "lr": runner.optim_wrapper["imitator"].get_lr(),
         }
         torch.save(
-            seen | {"imitated": runner.model.last_imitation.xyz},
+            seen | {"imitated": method.last_imitation.xyz},
             f"{runner.work_dir}/rank{runner.rank}.spy",
         )

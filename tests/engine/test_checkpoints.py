@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from adaptpoint import apis
 from adaptpoint.cli import main
-from adaptpoint.engine.foreign import read_foreign_weights
+from adaptpoint.engine.published_weights import read_published_weights
 from adaptpoint.errors import InputError, NonFiniteError
 from adaptpoint.models import Classifier
 from helpers import TINY_PLAIN, as_flags, refusal, stored, tiny_config
@@ -27,7 +27,7 @@ def checkpoint(tmp_path_factory):
 
 def test_a_checkpoint_is_plain_data_that_describes_itself(checkpoint):
     meta = stored(checkpoint)["meta"]
-    assert (meta["format_version"], meta["epoch"], meta["num_points"]) == (1, 1, 64)
+    assert (meta["format_version"], meta["epoch"], meta["num_points"]) == (2, 1, 64)
     assert meta["dataset_meta"]["classes"][0] == "airplane"
     assert meta["model"]["data_preprocessor"]["train_transforms"][0]["type"] == "RandomScale"
 
@@ -41,7 +41,18 @@ class WritesMarker:
 
 
 @pytest.mark.parametrize(
-    "trap", ["pickle", "legacy pickle", "stored config", "model type", "scope"]
+    "trap",
+    [
+        "pickle",
+        "legacy pickle",
+        "stored config",
+        "model type",
+        "scope",
+        "name",
+        "imports",
+        "hook",
+        "dataset",
+    ],
 )
 def test_no_command_runs_code_from_a_checkpoint(checkpoint, tmp_path, trap, monkeypatch):
     marker, content, path = tmp_path / "marker", stored(checkpoint), tmp_path / "run/epoch_1.pth"
@@ -57,8 +68,20 @@ def test_no_command_runs_code_from_a_checkpoint(checkpoint, tmp_path, trap, monk
             "file": str(marker),
             "mode": "w",
         }
-    else:
+    elif trap == "scope":
         content["meta"]["model"]["backbone"]["_scope_"] = "planted"
+    elif trap == "name":
+        content["meta"] |= {"config_name": str(tmp_path / "planted.py"), "format_version": 1}
+        del content["meta"]["settings"]
+    elif trap == "imports":
+        content["meta"]["settings"]["custom_imports"] = {"imports": ["planted"]}
+    elif trap == "hook":
+        content["meta"]["settings"]["custom_hooks"] = [{"type": "planted.Hook"}]
+    else:
+        (tmp_path / "a.pkl").write_bytes(pickle.dumps(WritesMarker(marker)))
+        unpickling = {"type": "BaseDataset", "ann_file": str(tmp_path / "a.pkl")}
+        for loader in ("train_dataloader", "test_dataloader"):
+            content["meta"]["settings"][loader]["dataset"] = unpickling
     path.parent.mkdir()
     torch.save(content, path, _use_new_zipfile_serialization=trap != "legacy pickle")
     np.save(tmp_path / "scan.npy", np.eye(3))
@@ -66,6 +89,8 @@ def test_no_command_runs_code_from_a_checkpoint(checkpoint, tmp_path, trap, monk
     scored = ["--clean-only", "--work-dir", path.parent, *flags]
     for command in (
         ["test", name, path, *scored],
+        ["test", path, "--clean-only", "--work-dir", tmp_path / "scored"],
+        ["train", name, "--resume", "--clean-only", "--work-dir", path.parent],
         ["train", name, "--epochs", 1, "--resume", *scored],
         [
             "train",
@@ -104,15 +129,20 @@ def test_a_damaged_checkpoint_is_named(checkpoint, tmp_path, capsys, damage, mes
 
 
 def test_a_checkpoint_for_another_model_or_version_is_refused(checkpoint, tmp_path, capsys):
-    line = refusal(capsys, "test", "plain_pointnext_synthetic", checkpoint, "--work-dir", tmp_path)
+    line = refusal(
+        capsys, "test", checkpoint, "--work-dir", tmp_path, *as_flags({"model.backbone.width": 8})
+    )
     assert (
         "epoch_1.pth: is a checkpoint for another model: its backbone.stem.weight has shape" in line
     )
+    assert "holds a PointNeXt, not the DGCNN" in refusal(
+        capsys, "test", "plain_dgcnn_synthetic", checkpoint
+    )
+    content = stored(checkpoint)
     for change, message in (
-        ({"format_version": 2}, "newer adaptpoint"),
-        ({"dataset_meta": {"name": "x", "classes": list("0123456789")}}, "other classes"),
+        ({"format_version": 3}, "newer adaptpoint"),
+        ({"training_set": {"name": "x", "classes": list("0123456789")}}, "other classes"),
     ):
-        content = stored(checkpoint)
         torch.save(content | {"meta": content["meta"] | change}, tmp_path / "other.pth")
         with pytest.raises(InputError, match=message):
             apis.test(tiny_config("plain", tmp_path), tmp_path / "other.pth")
@@ -152,7 +182,11 @@ def test_a_new_run_keeps_another_runs_checkpoints_and_prunes_its_own(tmp_path):
     apis.train(tiny_config("plain", tmp_path, 2, CLEAN))
     earlier = {
         path.name: path.read_bytes()
-        for path in (*tmp_path.glob("*.pth"), tmp_path / "results.json")
+        for path in (
+            *tmp_path.glob("*.pth"),
+            tmp_path / "results.json",
+            tmp_path / "predictions.npz",
+        )
     }
     apis.train(tiny_config("plain", tmp_path, 4, CLEAN, seed=1))
     assert {path.name: path.read_bytes() for path in tmp_path.glob("before_*/*")} == earlier
@@ -170,7 +204,7 @@ def test_published_weights_load_beside_objects_that_stay_inert(tmp_path, zipped)
     torch.save(
         {"model": weights, **extras}, tmp_path / "a.t7", _use_new_zipfile_serialization=zipped
     )
-    assert_close(read_foreign_weights(tmp_path / "a.t7"), weights)
+    assert_close(read_published_weights(tmp_path / "a.t7"), weights)
 
 
 def test_convert_reports_keys_left_over_and_missing(tmp_path, capsys):

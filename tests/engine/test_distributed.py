@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -48,7 +49,7 @@ def spied_config(folder, settings=""):
     path.write_text(
         f"_base_ = {str(TOOLS.parent / 'configs' / f'{NAME}.py')!r}\n"
         "custom_imports = dict(imports=['spy'])\n"
-        f"custom_hooks = [*_base_.custom_hooks[:2], dict(type='SpyHook', {settings})]\n"
+        f"custom_hooks = [dict(type='SpyHook', {settings})]\n"
     )
     return path
 
@@ -56,7 +57,7 @@ def spied_config(folder, settings=""):
 def train_on_two(folder, *flags):
     options = OPTIONS | {
         "sync_bn": True,
-        "optim_wrapper.imitator.accumulative_counts": 2,
+        "method.optim_wrapper.imitator.accumulative_counts": 2,
         "default_hooks.checkpoint.max_keep_ckpts": -1,
     }
     arguments = [
@@ -113,10 +114,12 @@ def test_two_processes_resume_bit_for_bit_and_one_can_take_over(trained, tmp_pat
 
 
 def test_three_processes_score_as_one_does(trained, tmp_path):
-    arguments = NAME, trained / "epoch_4.pth"
+    arguments = (trained / "epoch_4.pth",)
     run("test", *arguments, "--work-dir", tmp_path / "1", *as_flags(OPTIONS))
     tool("dist_test.sh", *arguments, 3, "--work-dir", tmp_path / "3", *as_flags(OPTIONS))
     one, three = (json.loads((tmp_path / name / "results.json").read_text()) for name in "13")
+    kept = [dict(np.load(tmp_path / name / "predictions.npz")) for name in "13"]
+    assert np.array_equal(kept[0]["predicted"], kept[1]["predicted"])
     assert one == three and sum(map(sum, three["clean_details"]["confusion"])) == 110
 
 

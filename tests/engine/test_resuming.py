@@ -8,13 +8,14 @@ import torch
 from torch.testing import assert_close
 
 from adaptpoint import apis
+from adaptpoint.models import Classifier
 from helpers import stored, tiny_config
 
 KEPT = {"test_cfg.clean_only": True, "default_hooks.checkpoint.max_keep_ckpts": -1}
 RECIPES = {
-    "adaptpoint": {"randomness.seed": None, "optim_wrapper.task.accumulative_counts": 3},
-    "pointaugment": {"model.augmentor.width": 16},
-    "robust": {"data_preprocessor.resampling.0.count": 32},
+    "adaptpoint": {"randomness.seed": None, "optim_wrapper.accumulative_counts": 3},
+    "pointaugment": {"method.augmentor.width": 16},
+    "robust": {"data_preprocessor.front_end.0.count": 32},
     "wolfmix": {
         "train_dataloader.num_workers": 1,
         "train_dataloader.dataset.pipeline": [dict(type="PointWOLF")],
@@ -43,26 +44,32 @@ def test_a_resumed_run_equals_one_left_alone_bit_for_bit(method, tmp_path):
     apis.train(tiny_config(method, resumed, 4, KEPT | RECIPES[method] | {"resume": True}))
     first, second = (stored(folder / "epoch_4.pth") for folder in (whole, resumed))
     assert_close(first["state_dict"], second["state_dict"], rtol=0, atol=0)
-    for name in first["optimizer"] if "task" in first["optimizer"] else [None]:
+    for name in first["optimizer"] if "model" in first["optimizer"] else [None]:
         ours, theirs = (own["optimizer"].get(name, own["optimizer"]) for own in (first, second))
         assert_close(ours["state"], theirs["state"], rtol=0, atol=0)
         assert ours["param_groups"] == theirs["param_groups"]
     assert not (resumed / "epoch_1.pth").exists()
 
 
-def test_the_load_of_the_machine_does_not_set_a_runs_thread_count(tmp_path):
+def test_the_load_of_the_machine_does_not_set_a_runs_thread_count(tmp_path, monkeypatch):
     openmp = ctypes.CDLL(torch._C.__file__)
     if not hasattr(openmp, "omp_set_dynamic"):
         pytest.skip("this torch does not show its OpenMP")
     openmp.omp_set_dynamic(1)  # as importing conda-forge's OpenCV does
+    during, loss = [], Classifier.loss
+    monkeypatch.setattr(
+        Classifier, "loss", lambda *given: during.append(openmp.omp_get_dynamic()) or loss(*given)
+    )
     apis.train(tiny_config("plain", tmp_path, 1, KEPT))
-    assert not openmp.omp_get_dynamic()
+    after = openmp.omp_get_dynamic()
+    openmp.omp_set_dynamic(0)
+    assert (during, after) == ([0, 0], 1)  # the host program gets its setting back
 
 
 def test_with_more_epochs_the_schedules_follow_and_the_log_says_so(tmp_path):
     for epochs in (2, 4):
         apis.train(tiny_config("adaptpoint", tmp_path, epochs, KEPT | {"resume": True}))
-    rates = logged(tmp_path, "task.lr")
+    rates = logged(tmp_path, "model.lr")
     for epoch in (3, 4):
         assert rates[2 * epoch] == pytest.approx(
             1e-6 + (2e-3 - 1e-6) * (1 + math.cos(math.pi * (epoch - 1) / 4)) / 2

@@ -3,24 +3,18 @@ import copy
 import pytest
 import torch
 from benchmarks.plain import yardstick
-from mmengine.optim import build_optim_wrapper
-from mmengine.registry import DefaultScope
 from torch.testing import assert_close
 
 from adaptpoint.apis import load_config
 from adaptpoint.batch import UNLABELED
 from adaptpoint.models.adaptpoint import Discriminator, Imitator, feedback_loss
-from adaptpoint.registry import MODELS
-from helpers import shapes, tiny_config
+from helpers import assembled, shapes, tiny_config
 
-NETWORKS = ("imitator", "discriminator", "task")
+NETWORKS = ("imitator", "discriminator", "model")
 
 
 def built(options=None, device="cpu", **overrides):
-    cfg = tiny_config("adaptpoint", "unused", options=options, **overrides)
-    with DefaultScope.overwrite_default_scope("adaptpoint"):
-        model = MODELS.build({**cfg.model, "data_preprocessor": cfg.data_preprocessor}).to(device)
-        return model, build_optim_wrapper(model, cfg.optim_wrapper)
+    return assembled(tiny_config("adaptpoint", "unused", options=options, **overrides), device)
 
 
 @pytest.fixture
@@ -29,8 +23,8 @@ def batch():
 
 
 def test_the_networks_have_the_released_sizes():
-    model = MODELS.build(load_config("adaptpoint_pointnext_scanobjectnn").model)
-    sizes = [sum(p.numel() for p in getattr(model, name).parameters()) for name in NETWORKS]
+    method = assembled(load_config("adaptpoint_pointnext_scanobjectnn"))[0]
+    sizes = [sum(p.numel() for p in getattr(method, name).parameters()) for name in NETWORKS]
     assert sizes == [5_998_062, 800_671, 1_367_119]
 
 
@@ -126,45 +120,45 @@ def test_feedback_loss_is_equation_10_and_never_overflows():
 
 @pytest.mark.parametrize("per_cloud", [False, True])
 def test_feedback_alone_reaches_both_controllers(batch, per_cloud):
-    model, _ = built({"model.adversarial": False, "model.per_cloud_feedback": per_cloud})
-    model.imitator_loss(batch, model.imitate(batch))[0].backward()
+    method, _ = built({"method.adversarial": False, "method.per_cloud_feedback": per_cloud})
+    method.imitator_loss(batch, method.imitate(batch))[0].backward()
     for part in (
-        model.imitator.deformation_controller,
-        model.imitator.mask_controller,
-        model.imitator.feature_extractor,
+        method.imitator.deformation_controller,
+        method.imitator.mask_controller,
+        method.imitator.feature_extractor,
     ):
         assert all(p.grad.abs().sum() > 0 for p in part.parameters() if p.dim() == 2)
-    assert all(p.grad is None for p in model.task.parameters())
+    assert all(p.grad is None for p in method.model.parameters())
 
 
 @pytest.mark.parametrize("backbone", ["SpectralPointNet", "PointNet2"])
 def test_each_update_changes_only_its_own_network(batch, backbone):
-    model, optimizers = built({"model.discriminator.backbone.type": backbone})
+    method, optimizers = built({"method.discriminator.backbone.type": backbone})
 
     def changed_by(update, *arguments):
-        before = copy.deepcopy(model.state_dict())
+        before = copy.deepcopy(method.state_dict())
         result = update(*arguments)
         changed = (
             key
-            for key, values in model.state_dict().items()
+            for key, values in method.state_dict().items()
             if not torch.equal(values, before[key])
         )
-        assert all(p.grad is None and p.requires_grad for p in model.parameters())
-        assert all(module.training for module in model.modules())
+        assert all(p.grad is None and p.requires_grad for p in method.parameters())
+        assert all(module.training for module in method.modules())
         return {key.split(".")[0] for key in changed if not key.endswith(("._u", "._v"))}, result
 
-    changed, (imitated, _) = changed_by(model.update_imitator, batch, optimizers["imitator"])
+    changed, (imitated, _) = changed_by(method.update_imitator, batch, optimizers["imitator"])
     assert changed == {"imitator"}
-    assert changed_by(model.update_discriminator, batch, imitated, optimizers["discriminator"])[
+    assert changed_by(method.update_discriminator, batch, imitated, optimizers["discriminator"])[
         0
     ] == {"discriminator"}
-    assert changed_by(model.update_task, imitated, optimizers["task"])[0] == {"task"}
+    assert changed_by(method.update_model, imitated, optimizers)[0] == {"model"}
 
 
 def test_masked_points_sit_at_the_origin_and_lose_only_their_labels(batch):
-    model, _ = built()
+    method, _ = built()
     heights = torch.rand(4, 128, 1)
-    imitated = model.imitate(
+    imitated = method.imitate(
         {"points": torch.cat([batch["points"], heights], 2), "part": torch.ones(4, 128).long()}
     )
     masked = (imitated["points"][..., :3] == 0).all(2)
@@ -173,34 +167,33 @@ def test_masked_points_sit_at_the_origin_and_lose_only_their_labels(batch):
     assert torch.equal(imitated["points"][..., 3:], heights)
 
 
-def test_inference_runs_the_classifier_alone(batch):
-    model, _ = built()
-    model.imitator = model.discriminator = None
-    logits = torch.stack([output["logits"] for output in model.eval().test_step(batch)])
-    assert torch.equal(logits, model.task(batch["points"]))
+def test_beta_rises_over_the_run_or_stays_as_given():
+    for given, expected in (((2, 3), [2, 2.5, 3]), (4, [4, 4, 4])):
+        method, _ = built({"method.beta": given})
+        assert [method.set_progress(p) or method.beta.item() for p in (0, 0.5, 1)] == expected
 
 
 def test_rsmix_mixes_the_imitated_clouds(batch):
-    model, optimizers = built(
+    method, optimizers = built(
         {"data_preprocessor.augmentations": [dict(type="RSMix", probability=1, max_points=8)]}
     )
     seen = []
-    model.task.head.losses = lambda logits, batch, _: seen.append(batch) or logits.sum(1)
-    model.train_step(batch, optimizers)
+    method.model.head.losses = lambda logits, batch, _: seen.append(batch) or logits.sum(1)
+    method.train_step(batch, optimizers)
     assert (seen[-1]["points"] == 0).all(2).float().mean() > 0.3
     assert seen[-1]["mix_weights"][:, 1].min() > 0
 
 
 def test_amp_keeps_geometry_in_float32(batch, device):
-    model, optimizers = built(device=device, amp=True)
+    method, optimizers = built(device=device, amp=True)
     kinds = []
-    model.task.backbone.stem.register_forward_hook(
+    method.model.backbone.stem.register_forward_hook(
         lambda _, given, made: kinds.append((given[0].dtype, made.dtype))
     )
-    log = model.train_step(batch, optimizers)
+    log = method.train_step(batch, optimizers)
     assert set(kinds) == {(torch.float32, torch.bfloat16)}
     assert all(value.isfinite() for value in log.values())
-    radii = model.last_imitation.deformed.norm(dim=2).amax(1)
+    radii = method.last_imitation.deformed.norm(dim=2).amax(1)
     assert_close(radii, torch.ones_like(radii), atol=1e-6, rtol=0)
 
 
@@ -218,20 +211,20 @@ def test_a_step_reads_no_value_and_has_no_data_dependent_shape(batch):
         dict(type="Corrupt", name="dropout_local", severity=1),
         dict(type="FarthestPointResample", count=16, candidates=20),
     ]
-    model, optimizers = built({"data_preprocessor.augmentations": steps}, "meta")
-    log = model.train_step({**batch, "points": batch["points"][:, :32]}, optimizers)
+    method, optimizers = built({"data_preprocessor.augmentations": steps}, "meta")
+    log = method.train_step({**batch, "points": batch["points"][:, :32]}, optimizers)
     assert log["loss"].is_meta
 
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_step_never_waits_for_the_gpu(batch):
-    model, optimizers = built(device="cuda")
+    method, optimizers = built(device="cuda")
     batch = {key: values.pin_memory() for key, values in batch.items()}
-    model.train_step(batch, optimizers)
+    method.train_step(batch, optimizers)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        log = model.train_step(batch, optimizers)
+        log = method.train_step(batch, optimizers)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert log["loss"].isfinite()

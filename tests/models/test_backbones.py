@@ -57,16 +57,16 @@ def test_logits_do_not_depend_on_the_call_or_the_batch(backbone):
 
 def test_it_trains_under_adaptpoint_and_passes_feedback_to_the_imitator(backbone):
     model = AdaptPoint(
-        dict(type="Classifier", backbone=backbone, head=dict(num_classes=5)),
+        Classifier(backbone, dict(num_classes=5)),
         dict(width=8),
         adversarial=False,
     )
     batch = {"points": shapes(2, 96), "label": torch.arange(2)}
     optimizers = {
         name: NetworkOptimWrapper(torch.optim.SGD(network.parameters(), lr=1))
-        for name, network in (("imitator", model.imitator), ("task", model.task))
+        for name, network in (("imitator", model.imitator), ("model", model.model))
     }
-    watched = model.imitator.deformation_controller, model.task.backbone
+    watched = model.imitator.deformation_controller, model.model.backbone
     before = [parameters_to_vector(network.parameters()) for network in watched]
     model.train_step(batch, OptimWrapperDict(**optimizers))
     for network, old in zip(watched, before, strict=True):

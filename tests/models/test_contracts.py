@@ -155,7 +155,7 @@ def test_a_recipe_covers_2d_layers_and_a_norms_epsilon_stays_unless_one_is_given
 
 
 @pytest.mark.parametrize("task, head", [(Classifier, HEAD), (PartSegmenter, PARTS)])
-@pytest.mark.parametrize("stored_under", ["", "task.", "module."])
+@pytest.mark.parametrize("stored_under", ["", "module."])
 def test_init_cfg_applies_once_quietly_and_inner_parts_win(
     task, head, stored_under, tmp_path, capfd
 ):

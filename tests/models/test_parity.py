@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import seeded
 from adaptpoint.apis import convert, load_config
-from adaptpoint.engine.checkpoints import read_checkpoint
+from adaptpoint.engine.checkpoint_format import read_checkpoint
 from adaptpoint.registry import MODELS
 from adaptpoint.transforms import AppendHeight
 

@@ -1,4 +1,4 @@
-_base_ = "loaders.py"
+_base_ = "_loaders.py"
 
 dataset = dict(type="ScanFolder", data_root="data/scans", num_points=1024, up_axis="z")
 train_dataloader = dict(batch_size=16, dataset=dataset)
@@ -15,3 +15,6 @@ data_preprocessor = dict(
         dict(type="ShufflePoints"),
     ],
 )
+
+# What a config composed by name starts from. Shipped files state their own.
+when_composed = dict(schedule="adamw_50e")

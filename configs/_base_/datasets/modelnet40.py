@@ -1,4 +1,4 @@
-_base_ = "loaders.py"
+_base_ = "_loaders.py"
 
 dataset = dict(type="ModelNet40", data_root="data/modelnet40_ply_hdf5_2048", num_points=1024)
 train_dataloader = dict(dataset=dataset)
@@ -11,4 +11,9 @@ data_preprocessor = dict(
         dict(type="RandomShift", limit=0.2),
         dict(type="ShufflePoints"),
     ],
+)
+
+# What a config composed by name starts from. Shipped files state their own.
+when_composed = dict(
+    variants=["modelnet"], schedule="adamw_600e", model=dict(head=dict(num_classes=40))
 )

@@ -1,4 +1,4 @@
-_base_ = "loaders.py"
+_base_ = "_loaders.py"
 
 dataset = dict(type="ScanObjectNN", data_root="data/h5_files/main_split", variant="PB_T50_RS")
 train_dataloader = dict(dataset=dict(dataset, num_points=2048))
@@ -16,4 +16,10 @@ data_preprocessor = dict(
     ],
     resampling=[dict(type="FarthestPointResample", count=1024, candidates=1200)],
     test_transforms=[dict(type="AppendHeight"), dict(type="NormalizePoints")],
+)
+
+# What a config composed by name starts from. Shipped files state their own.
+when_composed = dict(
+    schedule="adamw_250e",
+    model=dict(backbone=dict(in_channels=4), head=dict(num_classes=15, smoothing=0.3)),
 )

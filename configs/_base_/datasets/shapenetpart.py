@@ -1,4 +1,4 @@
-_base_ = "loaders.py"
+_base_ = "_loaders.py"
 
 dataset = dict(type="ShapeNetPart", data_root="data/shapenet_part_seg_hdf5_data", num_points=2048)
 train_dataloader = dict(dataset=dataset)
@@ -12,4 +12,11 @@ data_preprocessor = dict(
         dict(type="RandomShift", limit=0.2),
         dict(type="ShufflePoints"),
     ],
+)
+
+# What a config composed by name starts from. Shipped files state their own.
+when_composed = dict(
+    variants=["parts"],
+    schedule="adamw_250e",
+    model=dict(type="PartSegmenter", head=dict(num_classes=16, num_parts=50)),
 )

@@ -1,20 +1,14 @@
-# A config adds its plain recipe to each of the three method_* dicts, as the entry `task`.
-method_model = dict(
+# AdaptPoint (Wang et al. 2023). The model keeps its own `optim_wrapper` and `param_scheduler`.
+method = dict(
     type="AdaptPoint",
     imitator=dict(type="Imitator", anchors=4, deformation=True, mask=True),
     discriminator=dict(type="Discriminator", backbone=dict(type="SpectralPointNet")),
-    feedback_weight=1,
+    feedback_weight=1,  # λ
+    beta=(2, 3),  # at the first and at the last step
     adversarial=True,
+    optim_wrapper=dict(
+        imitator=dict(optimizer=dict(type="Adam", lr=1e-4, betas=(0.5, 0.999))),
+        discriminator=dict(optimizer=dict(type="Adam", lr=4e-4, betas=(0.5, 0.999))),
+    ),
+    hooks=[dict(type="ImitationPictureHook", interval=10)],
 )
-method_optim_wrapper = dict(
-    constructor="PerNetworkOptimWrapperConstructor",
-    imitator=dict(optimizer=dict(type="Adam", lr=1e-4, betas=(0.5, 0.999)), clip_grad=None),
-    discriminator=dict(optimizer=dict(type="Adam", lr=4e-4, betas=(0.5, 0.999)), clip_grad=None),
-)
-method_param_scheduler = dict(imitator=[], discriminator=[])  # constant rates
-
-custom_hooks = [
-    dict(type="BetaRampHook", start=2, end=3),
-    dict(type="ImitationLogHook"),
-    dict(type="ImitationPictureHook", interval=10),
-]

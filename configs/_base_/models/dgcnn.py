@@ -1,6 +1,2 @@
-# As in its authors' PyTorch code and in ModelNet-C.
-model = dict(
-    type="Classifier",
-    backbone=dict(type="DGCNN", neighbors=20),
-    head=dict(bias=(False, True), slope=0.2),
-)
+# As in OpenPoints, which the ScanObjectNN results use.
+model = dict(type="Classifier", backbone=dict(type="DGCNN", neighbors=20), head=dict())

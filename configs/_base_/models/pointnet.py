@@ -1,6 +1,6 @@
-# As in ModelNet-C.
+# As in OpenPoints, which the ScanObjectNN results use.
 model = dict(
     type="Classifier",
-    backbone=dict(type="PointNet"),
-    head=dict(bias=True, dropout=(0, 0.3), dropout_before_norm=True),
+    backbone=dict(type="PointNet", early=(64, 64), late=(64, 128, 1024), orthogonality=0),
+    head=dict(),
 )

@@ -1,7 +1,2 @@
-# Multi-scale, as in ModelNet-C.
-model = dict(
-    type="Classifier",
-    backbone=dict(type="PointNet2", grouping="msg", centers=(512, 128), absolute_xyz=False),
-    head=dict(),
-    init="kaiming_backbone",
-)
+# Single-scale, as in OpenPoints, which the ScanObjectNN results use.
+model = dict(type="Classifier", backbone=dict(type="PointNet2", grouping="ssg"), head=dict())

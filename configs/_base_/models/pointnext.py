@@ -1,1 +1,1 @@
-model = dict(type="Classifier", backbone=dict(type="PointNeXt", width=32), head=dict(smoothing=0.2))
+model = dict(type="Classifier", backbone=dict(type="PointNeXt", width=32), head=dict())

@@ -1,18 +1,19 @@
 """Attacking a test set batch by batch, into a file that an interrupted run picks up again."""
 
 import json
-from collections.abc import Callable
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..datasets.base import CloudDataset, Clouds, concatenate, select
+from ..datasets.base import CloudDataset, Clouds, are_comparable, concatenate, select
 from ..errors import require
 from ..geometry.draws import derived_seed, fixed_permutation
 from ..geometry.frames import unit_ball_frame
 from ..io.hdf5 import read_attributes, read_clouds, write_clouds
+from ..progress import printable
 from .attacks import Attack
 
 FORMAT_VERSION = 1
@@ -26,11 +27,22 @@ class Defender(NamedTuple):
 
 
 class Campaign:
-    """A fixed random choice of test clouds, each with a fixed random wrong class as its target."""
+    """A fixed random choice of test clouds, each with a fixed random wrong class as its target.
+
+    Args:
+        dataset: The test set.
+        samples: How many of its clouds to take; None takes all.
+        seed: Chooses them and their targets.
+        batch_size: Clouds at a time.
+    """
 
     def __init__(
         self, dataset: CloudDataset, samples: int | None, seed: int, batch_size: int
     ) -> None:
+        require(
+            dataset.clouds["points"].shape[2] == 3,
+            f"{dataset.name}: its clouds have channels beyond xyz, which attacks cannot move",
+        )
         self.dataset, self.seed, self.batch_size = dataset, seed, batch_size
         generator, classes = torch.Generator().manual_seed(seed), len(dataset.classes)
         targets = (
@@ -46,17 +58,15 @@ class Campaign:
         """The centre and radius that put clean clouds in the unit ball, where budgets are set."""
         return (0, 1) if self.dataset.unit_ball else unit_ball_frame(xyz)
 
-    def run(
-        self, attack: Attack, source: Defender, path: Path, report: Callable[[str], object]
-    ) -> None:
-        """Bring the file up to date."""
+    def run(self, attack: Attack, source: Defender, path: Path) -> None:
+        """Bring the file at `path` up to date with `attack` against the model `source`."""
         mark = {"format_version": FORMAT_VERSION, "clouds": self.identity, "attack": repr(attack)}
         mark |= {"source": source.name, "digest": source.digest}
         pieces, total = [], len(self.targets)
         if path.exists():
             self._check_origin(path)
             require(
-                read_mark(path) == mark,
+                read_mark(path) | {"clouds": self.identity} == mark,
                 f"{path}: was made with other settings; choose another --work-dir",
             )
             pieces.append(read_clouds(path, len(self.dataset.classes)))
@@ -67,7 +77,8 @@ class Campaign:
             )
             write_clouds(path, concatenate(pieces), {_MARK: json.dumps(mark)})
             done = min(start + self.batch_size, total)
-            report(f"{path.stem} against {source.name}: {done}/{total} clouds")
+            line = f"{path.stem} against {source.name}: {done}/{total} clouds"
+            print(printable(line), file=sys.stderr)
 
     def _attacked(self, attack: Attack, model: Any, rows: slice) -> Clouds:
         batch = model.data_preprocessor.cast_data(
@@ -96,7 +107,7 @@ class Campaign:
     def _check_origin(self, path: Path) -> None:
         found = read_mark(path)["clouds"]
         require(
-            found == self.identity,
+            are_comparable(found, self.identity),
             f"{path}: holds attacks on other clouds ({found}), not on {self.identity}",
         )
 

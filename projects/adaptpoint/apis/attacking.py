@@ -2,34 +2,35 @@
 
 import dataclasses
 import hashlib
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
+from mmengine.evaluator import Evaluator
 from torch import Tensor
 
 from ..adversarial import ATTACKS
 from ..adversarial.campaign import FORMAT_VERSION, Campaign, Defender, read_mark
+from ..catalog import checkpoint_path
+from ..configuration.settings import spelled
 from ..datasets import CloudDataset
-from ..engine.checkpoints import check_trained_on
-from ..engine.devices import default_device, prepare_process
-from ..engine.loading import load_model
-from ..errors import blaming, require
-from ..evaluation import write_results
-from ..evaluation.metrics import stacked_logits
-from ..evaluation.tables import Table
+from ..engine.devices import default_device, steady_threads
+from ..engine.restoring import Restored
+from ..engine.work_folder import locked
+from ..errors import require
+from ..evaluation import Accuracy, Measurer, write_results
+from ..evaluation.measuring import Measurement
 from ..io.files import PathLike, existing_folder
-from ..registry import DATASETS
+from ..pipelines import name_of_step
 from ..transforms import SOR, SRS
+from .config import load_config
 
 DEFENSES = {"none": [], "srs": [SRS()], "sor": [SOR()]}
 
 
 def attack(
-    cfg: Config,
+    cfg: Config | None,
     checkpoints: Sequence[PathLike],
     attacks: Sequence[str] = tuple(ATTACKS),
     defenses: Sequence[str] = tuple(DEFENSES),
@@ -40,11 +41,25 @@ def attack(
     seed: int = 0,
     batch_size: int = 32,
 ) -> dict[str, Any]:
-    """Attack the config's test set, and score every checkpoint under every defence.
+    """Attack the first checkpoint's test set, and score every checkpoint under every defence.
 
-    Each checkpoint is attacked white-box, and the later ones also get the first one's clouds. With
-    `transfer_from`, a checkpoint or a folder of attacked clouds, they all get its clouds instead.
-    The attacker never sees the defence. Writes `attacks.json` in the work folder.
+    Each checkpoint is attacked white-box, and the later ones also get the first one's clouds. The
+    attacker never sees the defence.
+
+    Args:
+        cfg: From `load_config`, for the work folder and any changes; or None.
+        checkpoints: Classifiers with the same classes.
+        attacks: Names in `ATTACKS`.
+        defenses: Names in `DEFENSES`.
+        transfer_from: A checkpoint, or a folder of attacked clouds, whose clouds they all get
+            instead.
+        samples: How many test clouds to attack; by default all.
+        rounds, steps: The budget of the attacks that have one; by default their own.
+        seed: Chooses the clouds and their targets.
+        batch_size: Clouds at a time.
+
+    Returns:
+        What `attacks.json` in the work folder then holds.
     """
     for kind, names, known in (("attack", attacks, ATTACKS), ("defense", defenses, DEFENSES)):
         require(set(names) <= set(known), f"each {kind} must be one of {', '.join(known)}")
@@ -52,59 +67,68 @@ def attack(
     require(
         min(given) > 0 and seed >= 0, "samples, rounds, steps and the batch size must be positive"
     )
-    prepare_process()
-    with blaming(cfg):
-        dataset = DATASETS.build(cfg.test_dataloader.dataset)
+    cfg = load_config(None) if cfg is None else cfg
+    restored = [Restored(cfg, checkpoint_path(path)) for path in checkpoints]
+    dataset, work_dir = restored[0].test_set(), restored[0].cfg.work_dir
+    defenders = [_defender(model, dataset) for model in restored]
+    for model in restored:
+        _check_fair(model, restored[0], dataset)
     campaign = Campaign(dataset, samples, seed, batch_size)
-    defenders = [_load_defender(path, dataset) for path in checkpoints]
 
     def clouds_against(source: Defender) -> Path:
-        folder = Path(cfg.work_dir, f"attacked_{source.digest}")
+        folder = Path(work_dir, f"attacked_{source.digest}")
         for name in attacks:
+            budget: Any = {"rounds": rounds, "steps": steps}
             budget = {
-                k: v
-                for k, v in (("rounds", rounds), ("steps", steps))
-                if v and hasattr(ATTACKS[name], k)
+                key: size for key, size in budget.items() if size and hasattr(ATTACKS[name], key)
             }
-            method = dataclasses.replace(ATTACKS[name], **budget)
             campaign.run(
-                method, source, folder / f"{name}.h5", lambda line: print(line, file=sys.stderr)
+                dataclasses.replace(ATTACKS[name], **budget), source, folder / f"{name}.h5"
             )
         return folder
 
-    if transfer_from is None:
-        pairs = [(defender, clouds_against(defender)) for defender in defenders]
-        pairs += [(defender, pairs[0][1]) for defender in defenders[1:]]
-    elif Path(transfer_from).is_file():
-        folder = clouds_against(_load_defender(transfer_from, dataset))
-        pairs = [(defender, folder) for defender in defenders]
-    else:
-        pairs = [(defender, existing_folder(transfer_from)) for defender in defenders]
-    rows = [
-        row
-        for defender, folder in pairs
-        for row in _rows(campaign, defender, folder, attacks, defenses)
-    ]
-    results = {
-        "format_version": FORMAT_VERSION,
-        "clouds": campaign.identity,
-        "samples": len(campaign.targets),
-        "rows": rows,
-    }
-    write_results(results, Path(cfg.work_dir, "attacks.json"))
+    with locked(work_dir), steady_threads():
+        if transfer_from is None:
+            pairs = [(defender, clouds_against(defender)) for defender in defenders]
+            pairs += [(defender, pairs[0][1]) for defender in defenders[1:]]
+        elif (source := checkpoint_path(transfer_from)).is_file():
+            folder = clouds_against(_defender(Restored(cfg, source), dataset))
+            pairs = [(defender, folder) for defender in defenders]
+        else:
+            pairs = [(defender, existing_folder(transfer_from)) for defender in defenders]
+        results = {
+            "format_version": FORMAT_VERSION,
+            "clouds": campaign.identity,
+            "samples": len(campaign.targets),
+            "rows": [row for pair in pairs for row in _rows(campaign, *pair, attacks, defenses)],
+        }
+        write_results(results, Path(work_dir, "attacks.json"))
     return results
 
 
-def _load_defender(path: PathLike, dataset: CloudDataset) -> Defender:
-    model, meta = load_model(path)
-    require(not model.segments, f"{path}: holds a segmenter; attacks need a classifier")
-    check_trained_on(meta, dataset.name, dataset.classes, path)
-    digest = hashlib.sha256(
-        b"".join(values.numpy().tobytes() for values in model.state_dict().values())
-    )
-    return Defender(
-        meta["config_name"] or Path(path).stem, model.to(default_device()), digest.hexdigest()[:8]
-    )
+def _defender(restored: Restored, dataset: CloudDataset) -> Defender:
+    model = restored.model
+    require(not model.segments, f"{restored.path}: holds a segmenter; attacks need a classifier")
+    dataset.check_classes(restored.trained)
+    changes = [f"{key}={spelled(value)}" for key, value in restored.changes.items()]
+    changes += map(name_of_step, model.data_preprocessor.defenses)
+    digest = hashlib.sha256()
+    for values in model.state_dict().values():
+        digest.update(values.numpy().tobytes())
+    digest.update("".join(changes).encode())
+    name = " + ".join([restored.name, *changes])
+    return Defender(name, model.to(default_device()), digest.hexdigest()[:8])
+
+
+def _check_fair(model: Restored, first: Restored, dataset: CloudDataset) -> None:
+    """All checkpoints get the first one's clouds, so those must suit each and be new to each."""
+    for key in ("num_points", "up_axis"):
+        wanted, found = (m.cfg.test_dataloader.dataset.get(key) for m in (model, first))
+        require(
+            wanted == found or None in (wanted, found),
+            f"{model.path}: takes clouds with {key}={wanted}, but {first.path} with {found}",
+        )
+    model.trained.check_unseen(dataset.identities(), dataset.place, dataset.is_published_test_set)
 
 
 def _rows(
@@ -121,21 +145,18 @@ def _rows(
         all(mark["digest"] == source["digest"] for mark in marks.values()),
         f"{folder}: mixes attacks on several models",
     )
-    clean, labels = campaign.clean["points"], campaign.clean["label"]
+    clean = campaign.clean["points"]
     center, radius = campaign.frame(clean)
     for defense in defenses:
         scores = {}
         for name, xyz in attacked.items():
-            predicted = _predicted(defender.model, xyz, defense, campaign.batch_size)
+            measured = _measured(campaign, defender.model, xyz, defense)
+            hits = measured.per_cloud["predicted"] == campaign.targets.numpy()
+            distances = ATTACKS[name].distance((xyz - center) / radius, (clean - center) / radius)
             scores[name] = {
-                "accuracy": _share(predicted == labels),
-                "target_hits": _share(predicted == campaign.targets)
-                if ATTACKS[name].is_targeted
-                else None,
-                "distance": ATTACKS[name]
-                .distance((xyz - center) / radius, (clean - center) / radius)
-                .mean()
-                .item(),
+                "accuracy": measured.score,
+                "target_hits": float(hits.mean()) if ATTACKS[name].is_targeted else None,
+                "distance": distances.mean().item(),
                 "settings": marks[name]["attack"],
             }
         yield {
@@ -143,62 +164,18 @@ def _rows(
             "threat": "white-box" if source["digest"] == defender.digest else "transfer",
             "source": f"{source['source']} ({source['digest']})",
             "defense": defense,
-            "clean": _share(
-                _predicted(defender.model, clean, defense, campaign.batch_size) == labels
-            ),
+            "clean": _measured(campaign, defender.model, clean, defense).score,
             "attacks": scores,
         }
 
 
-def _share(hits: Tensor) -> float:
-    return hits.double().mean().item()
-
-
-@torch.no_grad()
-def _predicted(model: Any, xyz: Tensor, defense: str, batch_size: int) -> Tensor:
-    own = model.data_preprocessor.defenses
-    model.data_preprocessor.defenses = [*DEFENSES[defense], *own]
-    outputs = [
-        output for batch in xyz.split(batch_size) for output in model.test_step({"points": batch})
-    ]
-    model.data_preprocessor.defenses = own
-    return stacked_logits(outputs).argmax(1).cpu()
-
-
-def attack_tables(results: dict[str, Any]) -> Iterator[Table]:
-    """For each threat model: accuracy, and without a defence, target hits and distances."""
-    for threat in ("white-box", "transfer"):
-        rows = [row for row in results["rows"] if row["threat"] == threat]
-        if not rows:
-            continue
-        names = list(rows[0]["attacks"])
-        title = "White-box" if threat == "white-box" else f"Transfer from {rows[0]['source']}"
-        yield Table(
-            f"{title}: accuracy (%) on {results['clouds']}",
-            ["Model", "Defence", "clean", *names],
-            [
-                [
-                    row["model"],
-                    row["defense"],
-                    *(
-                        f"{100 * score:.1f}"
-                        for score in (
-                            row["clean"],
-                            *(a["accuracy"] for a in row["attacks"].values()),
-                        )
-                    ),
-                ]
-                for row in rows
-            ],
-        )
-        if bare := [row for row in rows if row["defense"] == "none"]:
-            yield Table(
-                f"{title}: target hits (%) / mean distance, undefended",
-                ["Model", *names],
-                [[row["model"], *map(_hits_and_distance, row["attacks"].values())] for row in bare],
-            )
-
-
-def _hits_and_distance(scores: dict[str, Any]) -> str:
-    hits = "-" if scores["target_hits"] is None else f"{100 * scores['target_hits']:.1f}"
-    return f"{hits} / {scores['distance']:.2g}"
+def _measured(campaign: Campaign, model: Any, xyz: Tensor, defense: str) -> Measurement:
+    measure = Measurer(
+        model.test_step, campaign.dataset, Evaluator([Accuracy()]), campaign.batch_size
+    )
+    usual = model.data_preprocessor.defenses
+    model.data_preprocessor.defenses = [*DEFENSES[defense], *usual]
+    try:
+        return measure({"points": xyz, "label": campaign.clean["label"]})
+    finally:
+        model.data_preprocessor.defenses = usual

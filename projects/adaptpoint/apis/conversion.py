@@ -4,31 +4,38 @@ from pathlib import Path
 
 from mmengine.config import Config
 
-from ..engine.checkpoints import describe, write_checkpoint
-from ..engine.foreign import read_foreign_weights
+from ..datasets.training_set import TrainingSet
+from ..engine.checkpoint_format import write_checkpoint
+from ..engine.published_weights import read_published_weights
+from ..engine.record import describe
+from ..engine.scoring_loop import build_test_set
 from ..errors import blaming, require
 from ..io.files import PathLike
-from ..models import TaskModel
 from ..models.published import Layout, load_published
-from ..registry import DATASETS, MODELS
+from ..registry import MODELS
 
 
 def convert(cfg: Config, published: PathLike, out: PathLike) -> Layout:
-    """Write a checkpoint for a plain config, from published weights. Returns their layout."""
-    weights = read_foreign_weights(published)
+    """Turn published weights into a checkpoint, without running any code from them.
+
+    Args:
+        cfg: A config with the published network and its dataset.
+        published: The authors' file.
+        out: The checkpoint to write.
+
+    Returns:
+        The layout that the weights were in.
+    """
+    weights = read_published_weights(published)
     require(not (Path(out).exists() and Path(out).samefile(published)), f"{out}: is the input file")
     with blaming(cfg):
-        metainfo = DATASETS.build({**cfg.test_dataloader.dataset, "lazy_init": True}).metainfo
-        meta = describe(cfg, metainfo, seed=None)
+        dataset = build_test_set(cfg.test_dataloader.dataset)
+        meta = describe(cfg, dataset, TrainingSet(dataset.name, list(dataset.classes)), seed=None)
         model = MODELS.build(meta["model"])
-    require(
-        isinstance(model, TaskModel),
-        f"{cfg.filename}: trains further networks, which published weights lack; "
-        "use its plain_* config",
-    )
     layout = load_published(model, weights, str(published))
     meta |= {
         "config_name": f"{Path(published).stem} (published)",
+        "recipe_settings": {},  # how they were trained is not known
         "backbone_only": layout.backbone_only,
     }
     write_checkpoint({"meta": meta, "state_dict": model.state_dict()}, out)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from ..configuration import dataset_config
 from ..datasets.suites import StoredSuite
 from ..errors import InputError, require
 from ..io import archives
@@ -12,7 +13,6 @@ from ..io.download import download
 from ..io.files import PathLike
 from ..registry import DATASETS
 from ..releases import RELEASES, Release
-from .config import dataset_config
 
 
 class Fetched(NamedTuple):
@@ -88,7 +88,7 @@ def _checked(release: Release, folder: Path) -> Fetched:
     if release.is_suite:
         suite = StoredSuite(DATASETS.build(test | {"lazy_init": True}), root)
         count = len(suite.clean["label"])
-        remarks += ["It is a generated suite, not the benchmark."] * (suite.kind == "generated")
+        remarks += ["It is a generated suite, not the benchmark."] * (suite.source == "generated")
     else:
         DATASETS.build(train)
         count = len(DATASETS.build(test))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .. import ops
 from ..engine.devices import default_device
-from ..engine.loading import load_model
+from ..engine.model_loading import load_model
 from ..errors import InputError, require
 from ..evaluation.metrics import stacked_logits
 from ..geometry.scans import Sample, check_up_axis, sample_scan
@@ -30,11 +30,20 @@ class _Prepared(NamedTuple):
     sample: Sample
     nearest: Tensor | None  # for segmentation: each row's nearest sampled point
 
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"dropped_rows": self.dropped, "set_aside": int(self.sample.set_aside)}
+
 
 class PointCloudInferencer(BaseInferencer):
     """Labels scans, or their points, with the preprocessing that the checkpoint was trained with.
 
     >>> PointCloudInferencer("epoch_50.pth")("scans/")["predictions"]
+
+    Args:
+        weights: A checkpoint, or the name of shipped weights.
+        device: By default a GPU if there is one.
+        show_progress: Whether a terminal gets a progress bar.
     """
 
     def __init__(
@@ -53,11 +62,18 @@ class PointCloudInferencer(BaseInferencer):
         up_axis: str | None = None,
         category: str | None = None,
     ) -> dict[str, list[Any]]:
-        """`inputs` is a file, a folder, an (N, 3 + C) array, or a list of those.
+        """Label each input.
 
-        `up_axis` is the inputs' own, by default that of the training data. A segmenter needs the
-        objects' `category`. Returns the `predictions`, in order, and a message in `errors` for each
-        input that could not be read.
+        Args:
+            inputs: A file, a folder, an (N, 3 + C) array, or a list of those.
+            batch_size: Scans at a time.
+            top_k: How many classes to rank.
+            up_axis: The inputs' own; by default that of the training data.
+            category: For a part segmenter, what the objects are.
+
+        Returns:
+            The `predictions` in order, and in `errors` a message for each input that could not be
+            read.
         """
         require(top_k > 0 and batch_size > 0, "top_k and batch_size must be positive")
         classes = self.metainfo["classes"]
@@ -89,7 +105,8 @@ class PointCloudInferencer(BaseInferencer):
         for item in inputs if isinstance(inputs, list | tuple) else [inputs]:
             if isinstance(item, str | os.PathLike) and Path(item).is_dir():
                 files = list(scan_files(Path(item)))
-                errors += [] if files else [f"{item}: holds no point-cloud or mesh files"]
+                if not files:
+                    errors.append(f"{item}: holds no point-cloud or mesh files")
                 found += files
             else:
                 found.append(item)
@@ -139,20 +156,20 @@ class PointCloudInferencer(BaseInferencer):
             {"label": self.metainfo["classes"][label], "score": score}
             for label, score in zip(labels.tolist(), scores.tolist(), strict=True)
         ]
-        return {"file": item.file, **ranked[0], "top_k": ranked, "dropped_rows": item.dropped}
+        return {"file": item.file, **ranked[0], "top_k": ranked, **item.counts}
 
     def _parts(self, item: _Prepared, logits: Tensor, label: int) -> Prediction:
         """`parts` has one index into `part_names` for each row of the scan, or −1 if dropped."""
         assert item.nearest is not None
-        own = np.flatnonzero(np.array(self.metainfo["part_owners"]) == label).tolist()
-        scores, parts = logits[:, own].softmax(1).max(1)
+        candidates = np.flatnonzero(np.array(self.metainfo["part_owners"]) == label).tolist()
+        scores, parts = logits[:, candidates].softmax(1).max(1)
         return {
             "file": item.file,
             "label": self.metainfo["classes"][label],
             "score": scores.mean().item(),
-            "part_names": [self.metainfo["parts"][part] for part in own],
+            "part_names": [self.metainfo["parts"][part] for part in candidates],
             "parts": parts[item.nearest].where(item.nearest != _DROPPED, _DROPPED).tolist(),
-            "dropped_rows": item.dropped,
+            **item.counts,
         }
 
     def visualize(self, *args: Any, **options: Any) -> Any:

@@ -13,14 +13,17 @@ from torch import Tensor
 
 from ..adversarial.attacks import saliency
 from ..batch import Batch, xyz_of
+from ..catalog import checkpoint_path
 from ..datasets.base import select
-from ..engine.checkpoints import check_trained_on
-from ..engine.loading import load_model
-from ..errors import blaming, require
+from ..engine.checkpoint_format import METHOD_PREFIX, weights_under
+from ..engine.hooks.method import load_method_weights
+from ..engine.restoring import Restored
+from ..engine.scoring_loop import build_test_set
+from ..errors import InputError, blaming, require
 from ..geometry.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from ..geometry.frames import normalize
 from ..io.files import PathLike, replacing
-from ..registry import DATASETS, MODELS
+from ..registry import MODELS
 from ..transforms import PointWOLF, RSMix
 from ..visualization.clouds import (
     BLUE,
@@ -31,20 +34,25 @@ from ..visualization.clouds import (
     draw_imitation,
     two_colors,
 )
+from .config import load_config
 
 _CLOUDS_IN_A_DENSITY = 256
+# What a picture needs of a checkpoint's training recipe.
+_RECIPE = {"inputs": ["data_preprocessor"], "imitator": ["method"], "spread": ["method"]}
 
 
 class _Scene:
     """Some of a config's test clouds, of as many classes as can be."""
 
-    def __init__(self, cfg: Config, checkpoint: PathLike | None, count: int) -> None:
-        with blaming(cfg):
-            self.dataset = DATASETS.build(cfg.test_dataloader.dataset)
-            self.preprocessor = MODELS.build(
-                {"type": "CloudPreprocessor", **cfg.get("data_preprocessor", {})}
-            )
-        self.checkpoint = checkpoint
+    def __init__(self, cfg: Config, restored: Restored | None, count: int) -> None:
+        self.restored = restored
+        if restored is not None:
+            self.dataset, self.preprocessor = restored.test_set(), restored.model.data_preprocessor
+        else:
+            with blaming(cfg):
+                self.dataset = build_test_set(cfg.test_dataloader.dataset)
+                steps = cfg.get("data_preprocessor", {})
+                self.preprocessor = MODELS.build({"type": "CloudPreprocessor", **steps})
         order = torch.randperm(len(self.dataset))
         labels = self.dataset.clouds["label"][order]
         earlier_alike = (
@@ -55,17 +63,20 @@ class _Scene:
         self.xyz = normalize(xyz_of(self.batch))
         self.names = [self.dataset.classes[label] for label in self.batch["label"]]
 
-    def model(self, needs: str | None = None) -> Any:
-        """The task model, or the whole of one that has the network `needs`."""
-        require(self.checkpoint, "this picture needs a checkpoint, after the config")
-        model, meta = load_model(str(self.checkpoint), whole=needs is not None)
-        require(needs is None or hasattr(model, needs), f"{self.checkpoint}: holds no {needs}")
-        check_trained_on(meta, self.dataset.name, self.dataset.classes, self.checkpoint)
-        return model
+    def trained(self) -> Restored:
+        if self.restored is None:
+            raise InputError("this picture needs a checkpoint")
+        return self.restored
 
     def imitate(self, clouds: Iterable[Tensor]) -> list[Any]:
         """On batch statistics, as in training, which is the only place an imitator runs."""
-        imitator = self.model("imitator").imitator.train()
+        trained = self.trained()
+        weights = weights_under(trained.checkpoint["state_dict"], METHOD_PREFIX)
+        require(weights_under(weights, "imitator."), f"{trained.path}: holds no imitator")
+        with blaming(trained.cfg):
+            method = MODELS.build(trained.cfg.method, default_args={"model": trained.model})
+        load_method_weights(method, weights, trained.path)
+        imitator = method.imitator.train().requires_grad_(False)
         return [imitator(xyz) for xyz in clouds]
 
     def titled(self, xyz: Tensor, colors: Any = None) -> list[Panel]:
@@ -77,7 +88,7 @@ class _Scene:
 
 def _inputs(scene: _Scene) -> Figure:
     batch = scene.preprocessor(scene.batch, training=True)
-    tested = [xyz for own in scene.preprocessor.test_batches(scene.batch) for xyz in xyz_of(own)]
+    tested = [xyz for some in scene.preprocessor.test_batches(scene.batch) for xyz in xyz_of(some)]
     rows = [("in training", map(Panel, xyz_of(batch))), ("in testing", map(Panel, tested))]
     return draw_grid(
         [("stored", scene.titled(scene.xyz)), *((label, list(panels)) for label, panels in rows)]
@@ -124,14 +135,15 @@ def _rsmix(scene: _Scene) -> Figure:
 
 
 def _parts(scene: _Scene) -> Figure:
-    model = scene.model()
-    require(model.segments, f"{scene.checkpoint}: holds no part segmenter")
+    model = scene.trained().model
+    require(model.segments, f"{scene.trained().path}: holds no part segmenter")
     batch, owners = model.data_preprocessor(scene.batch), torch.tensor(scene.dataset.part_owners)
-    own = (owners == batch["label"][:, None])[:, None]
-    predicted = model.logits(batch).masked_fill(~own, -torch.inf).argmax(2)
+    of_category = (owners == batch["label"][:, None])[:, None]
+    predicted = model.logits(batch).masked_fill(~of_category, -torch.inf).argmax(2)
     palette = np.array([matplotlib.colors.to_rgb(f"C{n}") for n in range(10)])
     true, guessed = (
-        palette[(parts - own.byte().argmax(2)).numpy() % 10] for parts in (batch["part"], predicted)
+        palette[(parts - of_category.byte().argmax(2)).numpy() % 10]
+        for parts in (batch["part"], predicted)
     )
     xyz = normalize(xyz_of(batch))
     return draw_grid(
@@ -140,8 +152,8 @@ def _parts(scene: _Scene) -> Figure:
 
 
 def _saliency(scene: _Scene) -> Figure:
-    model = scene.model()
-    require(not model.segments, f"{scene.checkpoint}: holds no classifier")
+    model = scene.trained().model
+    require(not model.segments, f"{scene.trained().path}: holds no classifier")
 
     def victim(xyz: Tensor) -> Tensor:
         return model.logits(model.data_preprocessor({"points": xyz}))
@@ -160,8 +172,10 @@ def _spread(scene: _Scene) -> Figure:
         "PointWOLF": PointWOLF()(xyz),
     }
     clouds["RSMix"] = RSMix(probability=1)(xyz).points
-    if scene.checkpoint:
-        clouds["AdaptPoint"] = torch.cat([own.xyz for own in scene.imitate(xyz.split(16))])
+    if scene.restored is not None:
+        clouds["AdaptPoint"] = torch.cat(
+            [imitation.xyz for imitation in scene.imitate(xyz.split(16))]
+        )
     return draw_densities(clouds)
 
 
@@ -173,22 +187,38 @@ _PICTURES: dict[str, Callable[[_Scene], Figure]] = {
 
 def show(
     kind: str,
-    cfg: Config,
-    out: PathLike,
+    cfg: Config | None,
+    out: PathLike | None = None,
     checkpoint: PathLike | None = None,
     count: int = 6,
     seed: int = 0,
-) -> None:
-    """Draw `count` of the config's test clouds into an image file. The seed chooses them."""
+) -> Path:
+    """Draw test clouds into an image file, whose path is returned.
+
+    Args:
+        kind: "inputs", "corruptions", "imitator", "rsmix", "parts", "saliency" or "spread".
+        cfg: From `load_config`; or None, with a checkpoint.
+        out: A .png, .jpg, .svg or .pdf; by default `<kind>.png` in the work folder.
+        checkpoint: Gives the settings, and the networks that some pictures need.
+        count: How many clouds.
+        seed: Chooses them.
+    """
+    require(cfg is not None or checkpoint, "a picture needs a config or a checkpoint")
+    cfg, restored = load_config(None) if cfg is None else cfg, None
+    if checkpoint is not None:
+        restored = Restored(cfg, checkpoint_path(checkpoint), *_RECIPE.get(kind, ()))
+        cfg = restored.cfg
+    out = Path(out or Path(cfg.work_dir, f"{kind}.png"))
     require(kind in _PICTURES, f"the picture must be one of {', '.join(_PICTURES)}, not {kind!r}")
     require(0 < count <= 32, f"count must lie between 1 and 32, not {count}")
-    suffix = Path(out).suffix.lower()[1:]
+    suffix = out.suffix.lower()[1:]
     require(
         suffix in ("png", "jpg", "jpeg", "svg", "pdf"),
         f"{out}: must end in .png, .jpg, .svg or .pdf",
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        figure = _PICTURES[kind](_Scene(cfg, checkpoint, count))
+        figure = _PICTURES[kind](_Scene(cfg, restored, count))
     with replacing(out) as scratch:
         figure.savefig(scratch, format=suffix)
+    return out

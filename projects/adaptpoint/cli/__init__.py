@@ -7,9 +7,14 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
+from ..catalog import import_project, load_plugins
 from ..errors import InputError
 from . import analysis, data, deployment, runs
-from .arguments import import_projects
+
+_HEADLESS_OPENCV = (
+    "pip uninstall -y opencv-python && "
+    "pip install --force-reinstall --no-deps opencv-python-headless"
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -23,17 +28,28 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """argparse stops collecting a list of positionals at the first flag."""
+    parser = build_parser()
+    args, rest = parser.parse_known_args(argv)
+    if rest and (not hasattr(args, "sources") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.sources += rest
+    return args
+
+
 def _start_up(argv: Sequence[str] | None) -> argparse.Namespace:
     """Parse and import, sparing the garbage collector what the imports make.
 
     Those objects all last, and searching them over and over would take a third of the start-up.
     """
     if "adaptpoint.apis" in sys.modules:
-        return build_parser().parse_args(argv)
+        return _parse(argv)
     gc.disable()
     try:
-        args = build_parser().parse_args(argv)
-        if args.run is not runs.list_configs:
+        args = _parse(argv)
+        if args.run is not runs.list_configs or args.config:
             importlib.import_module("adaptpoint.apis")
         gc.freeze()
         return args
@@ -42,15 +58,30 @@ def _start_up(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _start_up(argv)
+    """Run a command, and return its exit code. Bad input is one line; a fault in code is not."""
     try:
-        import_projects(args)
+        args = _start_up(argv)
+        load_plugins()
+        for module in getattr(args, "imports", None) or ():
+            import_project(module, "--import")
         return args.run(args) or 0
     except InputError as error:
         message = str(error)
+    except ImportError as error:
+        if not _is_opencv_without_a_display(error):
+            raise
+        message = f"mmengine's OpenCV needs a display library ({error}). Run: {_HEADLESS_OPENCV}"
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except KeyboardInterrupt:
         return 130
-    print(f"adaptpoint: error: {message}", file=sys.stderr)
+    # A path that is not UTF-8 would otherwise fail here.
+    print(
+        f"adaptpoint: error: {message}".encode(errors="backslashreplace").decode(), file=sys.stderr
+    )
     return 1
+
+
+def _is_opencv_without_a_display(error: ImportError) -> bool:
+    libraries = ("libGL.so", "libgthread", "libglib", "libxcb", "libX11", "libSM.so")
+    return any(name in str(error) for name in libraries)

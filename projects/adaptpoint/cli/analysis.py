@@ -1,10 +1,10 @@
 """attack, report and show."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-from .arguments import add_command, add_config, add_imports, config_from
+from ..errors import require
+from .arguments import add_command, add_sources, config_from, split_sources
 
 _ATTACKS = ("perturb", "add-cd", "add-hd", "knn", "drop-100", "drop-200")
 _DEFENSES = ("none", "srs", "sor")
@@ -13,10 +13,8 @@ _PICTURES = ("inputs", "corruptions", "imitator", "rsmix", "parts", "saliency", 
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "attack", attack)
-    add_config(parser)
-    add_imports(parser)
+    add_sources(parser, "[CONFIG] CHECKPOINT", "each checkpoint gets its rows of the table")
     add = parser.add_argument
-    add("checkpoints", nargs="+", metavar="CHECKPOINT", help="each gets its rows of the table")
     add(
         "--attacks",
         nargs="+",
@@ -58,10 +56,8 @@ def add_commands(commands: Any) -> None:
 
     parser = add_command(commands, "show", show)
     parser.add_argument("picture", choices=_PICTURES)
-    add_config(parser)
-    add_imports(parser)
+    add_sources(parser, "[CONFIG] [CHECKPOINT]", "imitator, parts and saliency need a checkpoint")
     add = parser.add_argument
-    add("checkpoint", nargs="?", help="needed by imitator, parts and saliency; optional for spread")
     add("--out", metavar="FILE", help="default: <picture>.png in the work folder")
     add("--count", type=int, default=6, metavar="N", help="clouds to draw; default: 6")
     add("--seed", type=int, default=0, metavar="S", help="chooses the clouds")
@@ -70,7 +66,8 @@ def add_commands(commands: Any) -> None:
 def attack(args: Namespace) -> None:
     """Attack classifiers, and print accuracy by attack and defence."""
     from .. import apis
-    from ..apis.attacking import attack_tables
+    from ..adversarial.tables import attack_tables
+    from ..engine.devices import keep_freed_pages
 
     names = (
         "attacks",
@@ -82,8 +79,11 @@ def attack(args: Namespace) -> None:
         "seed",
         "batch_size",
     )
+    checkpoints = split_sources(args)
+    require(checkpoints, "attack needs a checkpoint")
+    keep_freed_pages()
     cfg = config_from(args, work_dir=args.work_dir)
-    results = apis.attack(cfg, args.checkpoints, **{name: getattr(args, name) for name in names})
+    results = apis.attack(cfg, checkpoints, **{name: getattr(args, name) for name in names})
     print("\n\n".join(table.markdown() for table in attack_tables(results)))
 
 
@@ -98,7 +98,8 @@ def show(args: Namespace) -> None:
     """Draw clouds: a config's inputs, the corruptions, an imitator's work, and more."""
     from .. import apis
 
-    cfg = config_from(args)
-    out = args.out or Path(cfg.work_dir, f"{args.picture}.png")
-    apis.show(args.picture, cfg, out, args.checkpoint, args.count, args.seed)
+    checkpoints = split_sources(args)
+    require(len(checkpoints) < 2, "show takes one checkpoint, with or without a config before it")
+    checkpoint = checkpoints[0] if checkpoints else None
+    out = apis.show(args.picture, config_from(args), args.out, checkpoint, args.count, args.seed)
     print(f"Wrote {out}")

@@ -1,13 +1,15 @@
 """Arguments that several commands share."""
 
-import importlib
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..catalog import checkpoint_path
 
 Run = Callable[[Namespace], int | None]
+
+_CONFIG = "a config file, or a name from `adaptpoint list`"
 
 
 def add_command(commands: Any, name: str, run: Run) -> ArgumentParser:
@@ -32,12 +34,40 @@ class _Options(Action):
 
 
 def add_config(parser: ArgumentParser) -> None:
-    parser.add_argument("config", help="a config file, or a name from `adaptpoint list`")
+    """A config, and the flags that change it."""
+    parser.add_argument("config", help=_CONFIG)
+    _add_overrides(parser)
+
+
+def add_sources(parser: ArgumentParser, metavar: str, meaning: str) -> None:
+    """Checkpoints, perhaps after a config. `split_sources` tells them apart."""
+    parser.add_argument(
+        "sources", nargs="+", metavar=metavar, help=f"{meaning}. CONFIG is {_CONFIG}"
+    )
+    _add_overrides(parser)
+
+
+def split_sources(args: Namespace) -> list[str]:
+    """Set `args.config`, which may be None, and return the checkpoints."""
+    first, *rest = args.sources
+    is_config = not (checkpoint_path(first) != Path(first) or _is_checkpoint(Path(first)))
+    args.config = first if is_config else None
+    return rest if is_config else args.sources
+
+
+def _is_checkpoint(path: Path) -> bool:
+    if path.suffix in (".py", ".json", ".yaml", ".yml"):
+        return False
+    return path.suffix in (".pth", ".pt") or path.is_file()
+
+
+def _add_overrides(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data-root", metavar="D", help="the folder that holds the dataset's files"
     )
-    add_up_axis(parser, "of a folder's scans; default: z")
+    add_up_axis(parser, "of a folder's scans; default: a checkpoint's own, or else z")
     add_options(parser)
+    add_imports(parser)
 
 
 def add_up_axis(parser: ArgumentParser, meaning: str) -> None:
@@ -54,7 +84,27 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_suite(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--suite",
+        metavar="NAME",
+        help="pointcloud_c (default: the seven of ModelNet-C), modelnet40_c, or corruptions "
+        "with commas between them",
+    )
+
+
+def add_imports(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        metavar="MODULE",
+        help="a project of your own that is not installed as a plugin",
+    )
+
+
 def config_from(args: Namespace, options: dict[str, Any] | None = None, **overrides: Any) -> Any:
+    """`options` are those that flags stand for. One that is not set changes nothing."""
     from ..apis import load_config
 
     given = {key: value for key, value in (options or {}).items() if value}
@@ -65,21 +115,3 @@ def config_from(args: Namespace, options: dict[str, Any] | None = None, **overri
         options=(args.cfg_options or {}) | given,
         **overrides,
     )
-
-
-def add_imports(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--import",
-        dest="imports",
-        action="append",
-        metavar="MODULE",
-        help="a project whose parts the checkpoint uses",
-    )
-
-
-def import_projects(args: Namespace) -> None:
-    for module in getattr(args, "imports", None) or ():
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise InputError(f"--import {module}: {error}") from None

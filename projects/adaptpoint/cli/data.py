@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from ..releases import RELEASES
-from .arguments import add_command, add_config, config_from
+from .arguments import add_command, add_config, add_suite, config_from
 
 
 def add_commands(commands: Any) -> None:
@@ -23,7 +23,8 @@ def add_commands(commands: Any) -> None:
 
     parser = add_command(commands, "corrupt", corrupt)
     add_config(parser)
-    parser.add_argument("--out", required=True, metavar="D", help="the folder for the 36 files")
+    parser.add_argument("--out", required=True, metavar="D", help="the folder for its files")
+    add_suite(parser)
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="default: 0")
 
 
@@ -40,8 +41,9 @@ def fetch(args: Namespace) -> None:
 def corrupt(args: Namespace) -> None:
     """Write a corrupted suite of a config's test set, in the official layout."""
     from .. import apis
+    from ..datasets.suite_kinds import DEFAULT_SUITE
 
-    apis.write_suite(config_from(args), args.out, args.seed)
+    apis.write_suite(config_from(args), args.out, args.seed, args.suite or DEFAULT_SUITE)
     print(
         f"Wrote a generated suite (seed {args.seed}) to {args.out}. "
         "It is not the official benchmark."

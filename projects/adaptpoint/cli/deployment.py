@@ -39,7 +39,7 @@ def _add_shared(parser: Any) -> None:
 def predict(args: Namespace) -> int:
     """Label scans, or their points, from a checkpoint alone."""
     from ..apis import PointCloudInferencer
-    from ..evaluation.tables import printable
+    from ..progress import printable
 
     with contextlib.redirect_stdout(sys.stderr):  # whatever a library prints is not an answer
         inferencer = PointCloudInferencer(args.checkpoint)
@@ -49,17 +49,28 @@ def predict(args: Namespace) -> int:
     if args.json:
         print(json.dumps(answers["predictions"]))
     for prediction in () if args.json else answers["predictions"]:
-        dropped = prediction["dropped_rows"]
-        remark = f" (NaN or infinite rows dropped: {dropped:,})" if dropped else ""
-        print(printable(f"{prediction['file']}: {_summary(prediction)}{remark}"))
+        print(printable(f"{prediction['file']}: {_summary(prediction)}{_remark(prediction)}"))
     for error in answers["errors"]:
         print(f"adaptpoint: error: {printable(error)}", file=sys.stderr)
     return 1 if answers["errors"] else 0
 
 
+def _remark(prediction: dict[str, Any]) -> str:
+    meanings = {
+        "dropped_rows": "NaN or infinite rows dropped",
+        "set_aside": "stray points set aside",
+    }
+    counts = [
+        f"{meaning}: {prediction[key]:,}" for key, meaning in meanings.items() if prediction[key]
+    ]
+    return f" ({'; '.join(counts)})" if counts else ""
+
+
 def _summary(prediction: dict[str, Any]) -> str:
     if "parts" not in prediction:
-        return ", ".join(f"{own['label']} {own['score']:.3f}" for own in prediction["top_k"])
+        return ", ".join(
+            f"{ranked['label']} {ranked['score']:.3f}" for ranked in prediction["top_k"]
+        )
     counts = Counter(prediction["parts"])
     return ", ".join(
         f"{name}: {counts[n]} points" for n, name in enumerate(prediction["part_names"])

@@ -1,11 +1,21 @@
 """train, test, convert and list."""
 
-import os
-from argparse import ArgumentParser, Namespace
+import textwrap
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
-from ..catalog import config_names
-from .arguments import add_command, add_config, config_from
+from .. import catalog
+from ..errors import require
+from .arguments import (
+    add_command,
+    add_config,
+    add_imports,
+    add_options,
+    add_sources,
+    add_suite,
+    config_from,
+    split_sources,
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -17,7 +27,9 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--seed", type=int, metavar="S", help="default: the config's, 0")
     parser.add_argument(
-        "--resume", action="store_true", help="go on from the work folder's last checkpoint"
+        "--resume",
+        action="store_true",
+        help="go on from the work folder's last checkpoint, with its settings",
     )
     parser.add_argument(
         "--auto-scale-lr", action="store_true", help="scale the rates with the total batch size"
@@ -28,8 +40,7 @@ def add_commands(commands: Any) -> None:
     )
 
     parser = add_command(commands, "test", test)
-    add_config(parser)
-    parser.add_argument("checkpoint")
+    add_sources(parser, "[CONFIG] CHECKPOINT", "the checkpoint has its own settings")
     _add_scoring(parser)
 
     parser = add_command(commands, "convert", convert)
@@ -37,7 +48,12 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("published", help="a checkpoint from the network's authors")
     parser.add_argument("out", help="the checkpoint to write")
 
-    add_command(commands, "list", list_configs)
+    parser = add_command(commands, "list", list_configs)
+    parser.add_argument(
+        "config", nargs="?", help="a name or a file, to print with all of its settings"
+    )
+    add_options(parser)
+    add_imports(parser)
 
 
 def _add_scoring(parser: ArgumentParser) -> None:
@@ -45,11 +61,12 @@ def _add_scoring(parser: ArgumentParser) -> None:
     add(
         "--work-dir",
         metavar="D",
-        help="for logs, checkpoints and results; default: work_dirs/<config>",
+        help="for logs, checkpoints and results; default: work_dirs/<config>[_seed<S>]",
     )
     add(
         "--corrupted-root", metavar="D", help="a corrupted suite; without one, a suite is generated"
     )
+    add_suite(parser)
     add("--clean-only", action="store_true", help="score the clean test set only")
     add(
         "--protocol",
@@ -64,15 +81,24 @@ def _add_scoring(parser: ArgumentParser) -> None:
         help="a test-time step in front of the model",
     )
     add("--perturbations", action="store_true", help="also run the RSMix paper's robustness test")
-    add("--baseline", metavar="RESULTS", help="a results.json to measure CE against")
+    add("--baseline", metavar="RESULTS", help="a results.json to take CE against, or `published`")
+    add(
+        "--launcher",
+        choices=("none", "pytorch", "slurm", "mpi"),
+        help="what started the processes; default: whichever did",
+    )
+    add("--local_rank", "--local-rank", type=int, help=SUPPRESS)  # torch.distributed.launch adds it
 
 
 def _run_config(args: Namespace, options: dict[str, Any], **overrides: Any) -> Any:
-    scoring = {
-        f"test_cfg.{name}": getattr(args, name)
-        for name in ("clean_only", "protocol", "baseline", "perturbations")
-    }
-    launched = {"launcher": int(os.environ.get("WORLD_SIZE", 1)) > 1 and "pytorch"}  # by torchrun
+    from ..engine.devices import keep_freed_pages
+    from ..engine.launching import detect_launcher
+
+    keep_freed_pages()
+    names = ("clean_only", "protocol", "baseline", "perturbations", "suite")
+    scoring = {f"test_cfg.{name}": getattr(args, name) for name in names}
+    detected = detect_launcher()
+    launched = {"launcher": args.launcher or (None if detected == "none" else detected)}
     return config_from(
         args,
         scoring | launched | options,
@@ -104,10 +130,12 @@ def train(args: Namespace) -> None:
 
 
 def test(args: Namespace) -> None:
-    """Score a checkpoint on the clean test set and the 35 corrupted ones."""
+    """Score a checkpoint on the clean test set and under every corruption."""
     from .. import apis
 
-    apis.test(_run_config(args, {}), args.checkpoint)
+    checkpoints = split_sources(args)
+    require(len(checkpoints) == 1, "test takes one checkpoint, with or without a config before it")
+    apis.test(_run_config(args, {}), checkpoints[0])
 
 
 def convert(args: Namespace) -> None:
@@ -121,5 +149,18 @@ def convert(args: Namespace) -> None:
 
 
 def list_configs(args: Namespace) -> None:
-    """Name the shipped configs."""
-    print("\n".join(config_names()))
+    """Show the words that config names are made of, or print one config."""
+    if args.config:
+        from ..apis import load_config
+
+        print(load_config(args.config, options=args.cfg_options).pretty_text, end="")
+        return
+    print("A config's name is <method>_<backbone>_<dataset>, of any of these words.\n")
+    lists = {f"{kind}s": catalog.words(kind) for kind in catalog.WORD_FOLDERS}
+    for heading, words in (lists | {"weights": catalog.weights_names()}).items():
+        indent = f"{heading + ':':<11}"
+        print(
+            textwrap.fill(" ".join(words), 100, initial_indent=indent, subsequent_indent=" " * 11)
+        )
+    print("\nThe papers' rows and the demo are files too:\n")
+    print("\n".join(catalog.config_names()))

@@ -1,10 +1,12 @@
-"""The benchmarks, their corrupted suites, and the built-in shapes."""
+"""The benchmarks, their corrupted suites, folders of scans, and the built-in shapes."""
 
 from .base import CloudDataset, collate_clouds
 from .corrupting import corrupt_batch
 from .folder import ScanFolder
 from .modelnet import ModelNet10, ModelNet40
+from .modelnet40_c import ModelNet40C
 from .scanobjectnn import ScanObjectNN
 from .shapenetpart import ShapeNetPart
+from .suite_kinds import SuiteKind
 from .suites import GeneratedSuite, StoredSuite
 from .synthetic import SyntheticShapes

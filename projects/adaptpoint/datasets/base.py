@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
@@ -18,14 +19,17 @@ from ..batch import (
     declarations,
     select_clouds,
 )
-from ..errors import require
+from ..errors import InputError, require
+from ..geometry.fingerprints import fingerprints
 from ..io.files import PathLike
 from ..io.hdf5 import read_clouds
 from ..pipelines import Steps, compose
 from ..registry import FUNCTIONS
+from .training_set import Identities, TrainingSet
 
 Clouds = Batch  # a whole split: a tensor for each key, and any declarations
 WHERE_TO_GET = ". Name the dataset's folder with --data-root, or get it with `adaptpoint fetch`"
+_SHAPES = re.compile(r", shapes [0-9a-f]{8}")  # the part of an identity that version 1 lacks
 
 
 class CloudDataset(Dataset):
@@ -50,6 +54,7 @@ class CloudDataset(Dataset):
     up_axis = "y"  # in the files; loaded clouds are always y-up
     unit_ball = True  # whether the stored clouds are normalised
     benchmark: str | None = None  # the official corrupted suite with these classes
+    is_published = False  # whether others have fixed its split
     point_keys: Sequence[str] = ()
     directions: Sequence[int] = ()
 
@@ -130,7 +135,49 @@ class CloudDataset(Dataset):
         """A text that is equal for sets of this dataset's clouds whose scores can be compared."""
         count, points, _ = clouds["points"].shape
         labels = zlib.crc32(clouds["label"].numpy().tobytes())
-        return f"{self.name}, {count} x {points} points, labels {labels:08x}, {origin}"
+        # Rounded sums, so that the last bits of another machine's arithmetic do not show.
+        weights = torch.linspace(1, 2, count, dtype=torch.float64)
+        sums = weights @ fingerprints(clouds["points"][..., :3])[:, 1:].double()
+        shapes = zlib.crc32(sums.mul(100).round().long().numpy().tobytes())
+        digests = f"labels {labels:08x}, shapes {shapes:08x}"
+        return f"{self.name}, {count} x {points} points, {digests}, {origin}"
+
+    @property
+    def place(self) -> str:
+        """Where the clouds are, for messages."""
+        return str(getattr(self, "data_root", self.name))
+
+    @property
+    def is_published_test_set(self) -> bool:
+        return self.is_published and self.split == "test"
+
+    def real_point_counts(self) -> list[int]:
+        """For each cloud, how many of its first points are its own. The rest only repeat them."""
+        return [self.clouds["points"].shape[1]] * len(self)
+
+    def identities(self) -> Identities:
+        """Who the clouds are."""
+        names = [f"{self.split} cloud {row}" for row in range(len(self))]
+        return Identities(names, fingerprints(self.clouds["points"][..., :3])[:, None])
+
+    def as_training_set(self) -> TrainingSet:
+        """What a checkpoint keeps of this dataset, once it has been trained on."""
+        return TrainingSet(self.name, list(self.classes), self.identities().prints.flatten(0, 1))
+
+    def check_classes(self, trained: TrainingSet) -> None:
+        """Refuse a model whose classes are not these, in this order."""
+        if list(self.classes) != list(trained.classes):
+            odd = [name for name in self.classes if name not in trained.classes]
+            example = f", such as {odd[0]!r}" if odd else ""
+            raise InputError(
+                f"{self.name} has other classes{example} than the {len(trained.classes)} that the "
+                f"model was trained on, from {trained.name}"
+            )
+
+    def for_model(self, trained: TrainingSet) -> "CloudDataset":
+        """The clouds to score a model on, with its numbering of the classes."""
+        self.check_classes(trained)
+        return self
 
     def record(self, folder: PathLike) -> None:
         """Leave in a run's folder whatever it takes to load the same data again."""
@@ -158,6 +205,11 @@ class CloudDataset(Dataset):
 
     def __getitems__(self, indices: list[int]) -> Sequence[Batch]:
         return _Rows(self, indices)
+
+
+def are_comparable(identity: str, other: str) -> bool:
+    """Whether two of `identify`'s texts name one set. Format version 1 did not hash the shapes."""
+    return identity in (other, _SHAPES.sub("", other)) or _SHAPES.sub("", identity) == other
 
 
 class _Rows(Sequence[Batch]):

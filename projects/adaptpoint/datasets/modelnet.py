@@ -31,6 +31,7 @@ class ModelNet40(CloudDataset):
         *("toilet", "tv_stand", "vase", "wardrobe", "xbox"),
     )
     benchmark: str | None = "ModelNet-C"
+    is_published = True
 
     def __init__(
         self,

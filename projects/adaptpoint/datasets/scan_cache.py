@@ -5,7 +5,7 @@ import hashlib
 import os
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from mmengine.dist import is_main_process
 
 from .. import __version__
 from ..errors import InputError
+from ..geometry.fingerprints import scan_fingerprint
 from ..geometry.scans import sample_scan
 from ..io.files import replacing
 from ..io.scans import read_scan
@@ -20,17 +21,26 @@ from ..io.text import Array
 from ..progress import tracked
 
 _FAULTS_SHOWN = 5
+_CACHE_VERSION = 2  # raise it whenever a file would be read or sampled otherwise
 
 
 class Scan(NamedTuple):
     xyz: Array
+    distinct: int  # how many of those come before the repeats
+    fingerprint: Array  # of all of the scan's points
     digest: str  # of the file's bytes
     dropped: int  # rows with no finite position
 
 
-def load_scans(root: Path, paths: list[Path], count: int, up_axis: str) -> list[Scan]:
+def load_scans(
+    root: Path, paths: list[Path], count: int, up_axis: str, unit_ball: bool
+) -> list[Scan]:
     """A file is parsed again when its size or either of its times has changed."""
-    job = _digest(os.fsencode(repr((str(root.resolve()), count, up_axis, __version__))))
+    job = _digest(
+        os.fsencode(
+            repr((str(root.resolve()), count, up_axis, unit_ball, __version__, _CACHE_VERSION))
+        )
+    )
     cache = Path(
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "adaptpoint", f"{job}.npz"
     )
@@ -43,7 +53,7 @@ def load_scans(root: Path, paths: list[Path], count: int, up_axis: str) -> list[
                     (str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
                 ).encode()
             )
-            scans[stamp] = known.get(stamp) or _parse(path, count, up_axis)
+            scans[stamp] = known.get(stamp) or _parse(path, count, up_axis, unit_ball)
         except InputError as error:
             faults.append(str(error))
     if scans and scans.keys() != known.keys() and is_main_process():
@@ -58,22 +68,33 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def _parse(path: Path, count: int, up_axis: str) -> Scan:
+def _parse(path: Path, count: int, up_axis: str, unit_ball: bool) -> Scan:
     positions = read_scan(path)
-    sample = sample_scan(torch.from_numpy(positions.xyz)[None], count, up_axis)
-    return Scan(sample.xyz[0].numpy(), _digest(path.read_bytes()), positions.dropped)
+    xyz = torch.from_numpy(positions.xyz)
+    sample = sample_scan(xyz[None], count, up_axis, unit_ball)
+    return Scan(
+        sample.xyz[0].numpy(),
+        int(sample.distinct),
+        scan_fingerprint(xyz).numpy(),
+        _digest(path.read_bytes()),
+        positions.dropped,
+    )
 
 
 def _read_cache(path: Path) -> dict[str, Scan]:
     try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:  # NumPy may stop short of an entry's checksum
+                return {}
         with np.load(path) as stored:
-            scans = map(Scan, stored["xyz"], stored["digests"].tolist(), stored["dropped"].tolist())
+            columns = [stored[field] for field in Scan._fields]
+            scans = map(Scan, *(c if c.ndim > 1 else c.tolist() for c in columns))
             return dict(zip(stored["stamps"].tolist(), scans, strict=True))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    except Exception:  # a damaged archive can fail in any way, and the scans are still there
         return {}
 
 
 def _write_cache(path: Path, scans: dict[str, Scan]) -> None:
-    xyz, digests, dropped = zip(*scans.values(), strict=True)
+    columns: Any = dict(zip(Scan._fields, zip(*scans.values(), strict=True), strict=True))
     with contextlib.suppress(InputError), replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, stamps=list(scans), xyz=np.stack(xyz), digests=digests, dropped=dropped)
+        np.savez(file, stamps=list(scans), **columns)

@@ -32,6 +32,7 @@ class ScanObjectNN(CloudDataset):
     )
     unit_ball = False
     benchmark = "ScanObjectNN-C"
+    is_published = True
 
     def __init__(
         self,

@@ -50,6 +50,7 @@ class ShapeNetPart(CloudDataset):
         name: tuple(str(n + 1) for n in range(count)) for name, (_, count) in _CATEGORIES.items()
     }
     benchmark = "ShapeNet-C"
+    is_published = True
 
     def __init__(
         self, data_root: PathLike, split: str, num_points: int = 2048, **options: Any

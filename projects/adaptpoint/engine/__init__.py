@@ -1,11 +1,8 @@
 """The runner, and its optimiser wrappers, hooks, loops and checkpoints."""
 
 from . import hooks, schedules
-from .loops import RobustnessLoop, SeededTrainLoop
 from .muon import MuonAdamW
-from .optim import (
-    FusedOptimWrapperConstructor,
-    NetworkOptimWrapper,
-    PerNetworkOptimWrapperConstructor,
-)
+from .optim import FusedOptimWrapperConstructor, NetworkOptimWrapper
 from .runner import AdaptPointRunner
+from .scoring_loop import RobustnessLoop
+from .training_loop import SeededTrainLoop

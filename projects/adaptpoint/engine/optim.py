@@ -10,7 +10,6 @@ from mmengine.optim import (
     DefaultOptimWrapperConstructor,
     OptimWrapper,
     OptimWrapperDict,
-    build_optim_wrapper,
 )
 from mmengine.registry import OPTIMIZERS
 from torch import Tensor, nn
@@ -38,6 +37,11 @@ class NetworkOptimWrapper(OptimWrapper):
     It never waits for the device. In a distributed run it owns the network's DDP, so the model
     itself stays unwrapped: its keys do not change, and it may call the network any number of times
     in a step, or freeze it.
+
+    Args:
+        optimizer: The network's.
+        amp: Whether its forward passes run in bfloat16.
+        **options: Those of mmengine's `OptimWrapper`: `accumulative_counts` and `clip_grad`.
     """
 
     def __init__(self, optimizer: torch.optim.Optimizer, amp: bool = False, **options: Any) -> None:
@@ -113,29 +117,14 @@ def _can_fuse(kind: Any, device: torch.device) -> bool:
     )
 
 
-@OPTIM_WRAPPER_CONSTRUCTORS.register_module()
-class PerNetworkOptimWrapperConstructor:
-    """Builds an `OptimWrapperDict` from wrapper configs keyed by the model's attribute names.
-
-    A network that an ablation has switched off is None, and gets no optimiser.
-    """
-
-    def __init__(self, optim_wrapper_cfg: dict[str, Any], paramwise_cfg: Any = None) -> None:
-        require(not paramwise_cfg, "put paramwise_cfg inside one network's optim_wrapper")
-        self.configs = optim_wrapper_cfg
-
-    def __call__(self, model: nn.Module) -> OptimWrapperDict:
-        wrappers = {}
-        for name, config in self.configs.items():
-            require(
-                hasattr(model, name),
-                f"optim_wrapper.{name}: this method has an optimiser for each network; "
-                f"set optim_wrapper.task.{name}, for example",
-            )
-            if (network := getattr(model, name)) is not None:
-                defaults = {"constructor": "adaptpoint.FusedOptimWrapperConstructor"}
-                wrappers[name] = build_optim_wrapper(network, defaults | config)
-        return OptimWrapperDict(**wrappers)
+def distribute(wrapper: Any, runner: Any) -> None:
+    """In a distributed run, have each of an optimiser wrapper's networks average its gradients."""
+    for single in each_wrapper(wrapper) if runner.distributed else ():
+        require(
+            isinstance(single, NetworkOptimWrapper),
+            f"distributed training needs NetworkOptimWrapper, not {type(single).__name__}",
+        )
+        single.distribute(runner.cfg.get("find_unused_parameters", False))
 
 
 def each_wrapper(wrapper: Any) -> list[Any]:

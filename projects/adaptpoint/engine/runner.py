@@ -1,67 +1,93 @@
-import atexit
 import copy
-import gc
 import logging
-import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine import dist, runner
+from mmengine.config import Config
 from mmengine.hooks import SyncBuffersHook
 from mmengine.logging import MMLogger
 from torch import nn
 
-from ..errors import blaming, require
+from ..configuration.overrides import dataset_settings, settle
+from ..datasets.foreign import metainfo_of
+from ..errors import NonFiniteError, blaming, require
 from ..registry import DATASETS, RUNNERS
-from .checkpointing import CheckpointingRunner
-from .devices import default_device, prepare_process
-from .optim import NetworkOptimWrapper, each_wrapper
+from .devices import default_device, steady_threads
+from .hooks.console import ConsoleHook
+from .hooks.record import RunRecordHook
+from .launching import join_job
+from .optim import distribute
+from .resumable_runner import ResumableRunner, resumed_config
+from .work_folder import locked
 
-# mmengine's start-up report and its notes to itself go to the log file only.
-_NOT_FOR_THE_CONSOLE = (
-    "\n-----",
-    "Config:",
-    "Hooks will be",
-    "Exp name",
-    '"FileClient"',
-    '"HardDisk',
-)
+_DEPRECATIONS = ('"FileClient"', '"HardDisk')  # mmengine's warnings to itself
 
 
 @RUNNERS.register_module()
-class AdaptPointRunner(CheckpointingRunner):
+class AdaptPointRunner(ResumableRunner):
     """mmengine's runner, with safe checkpoints, exact resuming, and distribution on CPUs too."""
+
+    _last_start = 0  # of any runner in this process, in seconds
 
     @classmethod
     def from_cfg(cls, cfg: Any) -> Any:
-        """A head with `num_classes=None` takes the dataset's."""
-        cfg = copy.deepcopy(cfg)
-        head = cfg["model"].get("task", cfg["model"]).get("head", {})
-        if head.get("num_classes", 0) is None:
-            dataset = DATASETS.build({**cfg["test_dataloader"]["dataset"], "lazy_init": True})
-            head["num_classes"] = len(dataset.classes)
-        return super().from_cfg(cfg)
+        """With `resume`, the settings are the checkpoint's. `num_classes=None` is the dataset's."""
+        cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
+        with blaming(cfg):
+            settle(cfg)
+            cfg = resumed_config(cfg)
+            head = cfg.model.get("head") if isinstance(cfg.model, dict) else None
+            if isinstance(head, dict) and head.get("num_classes", 0) is None:
+                dataset = next(dataset_settings(cfg))
+                head["num_classes"] = len(metainfo_of(DATASETS.build(dataset))["classes"])
+            return super().from_cfg(cfg)
+
+    def train(self) -> nn.Module:
+        try:
+            with self._running():
+                return super().train()
+        except NonFiniteError as error:
+            path = RunRecordHook.of(self).checkpoint_path(self)
+            kept = (
+                f"The last good checkpoint is {path}" if path else "No checkpoint had been written"
+            )
+            raise NonFiniteError(
+                f"training stopped in epoch {self.epoch + 1}: {error}. {kept}"
+            ) from error
+
+    def test(self) -> Any:
+        with self._running():
+            return super().test()
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        try:
+            with locked(self.work_dir), steady_threads():
+                yield
+        finally:
+            self.console.close()
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
-        prepare_process()
-        if self.distributed and not dist.is_distributed() and not torch.cuda.is_available():
-            require(
-                "RANK" in os.environ,
-                "start distributed CPU runs with torchrun or tools/dist_train.sh",
-            )
-            options = {**env_cfg.get("dist_cfg", {}), "backend": "gloo"}
-            torch.distributed.init_process_group(**options)  # mmengine's launcher would call CUDA
-            atexit.register(_leave_process_group)
+        join_job(self.launcher, env_cfg.get("dist_cfg", {}))
         super().setup_env(env_cfg)
+        # mmengine names a run's logger and back ends by the second, and would reuse another's.
+        start = [max(int(time.time()), AdaptPointRunner._last_start + 1)]
+        dist.broadcast_object_list(start)
+        AdaptPointRunner._last_start = start[0]
+        self._timestamp = time.strftime("%Y%m%d_%H%M%S", time.localtime(start[0]))
 
     def build_logger(self, *args: Any, **options: Any) -> MMLogger:
+        """The console gets warnings only, unless the config sets a `log_level`."""
         logger = super().build_logger(*args, **options)
         for handler in logger.handlers:
-            if not isinstance(handler, logging.FileHandler):
-                handler.addFilter(
-                    lambda record: not str(record.msg).startswith(_NOT_FOR_THE_CONSOLE)
-                )
+            if not isinstance(handler, logging.FileHandler) and "log_level" not in self.cfg:
+                handler.setLevel(max(handler.level, logging.WARNING))
+                handler.addFilter(lambda record: not str(record.msg).startswith(_DEPRECATIONS))
         return logger
 
     def build_log_processor(self, log_processor: Any) -> Any:
@@ -72,8 +98,9 @@ class AdaptPointRunner(CheckpointingRunner):
         return super().build_log_processor(log_processor)
 
     def dump_config(self) -> None:
-        """Never over the config itself."""
-        if Path(self.cfg.filename or "/").resolve().parent != Path(self.work_dir).resolve():
+        """For training only, and never over the config itself. The log's folder has a copy."""
+        is_inside = Path(self.cfg.filename or "/").resolve().parent == Path(self.work_dir).resolve()
+        if self._train_loop is not None and not (is_inside and Path(self.cfg.filename).exists()):
             super().dump_config()
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
@@ -85,6 +112,9 @@ class AdaptPointRunner(CheckpointingRunner):
 
     def register_hooks(self, *args: Any, **options: Any) -> None:
         super().register_hooks(*args, **options)
+        RunRecordHook.of(self)
+        self.console = ConsoleHook()
+        self.register_hook(self.console)
         if self.distributed and not any(isinstance(hook, SyncBuffersHook) for hook in self.hooks):
             self.register_hook(SyncBuffersHook())
 
@@ -93,9 +123,13 @@ class AdaptPointRunner(CheckpointingRunner):
         dataloader: Any, seed: int | None = None, diff_rank_seed: bool = False
     ) -> Any:
         if isinstance(dataloader, dict):
-            dataloader = copy.deepcopy(dataloader)
-            if isinstance(dataloader["dataset"], dict):
-                dataloader["dataset"] = DATASETS.build(dataloader["dataset"])
+            dataset = dataloader["dataset"]
+            dataloader = copy.deepcopy(
+                {key: dataloader[key] for key in dataloader if key != "dataset"}
+            )
+            dataloader["dataset"] = (
+                DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
+            )
             # mmengine would seed the workers alike in every epoch; torch does not.
             dataloader.setdefault("worker_init_fn", {"type": _keep_torch_seed})
             dataloader.setdefault("pin_memory", torch.cuda.is_available())
@@ -104,28 +138,34 @@ class AdaptPointRunner(CheckpointingRunner):
                 dataloader["batch_size"] = min(dataloader["batch_size"], per_rank)
         return runner.Runner.build_dataloader(dataloader, seed, diff_rank_seed)
 
-    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
-        built = super().build_optim_wrapper(optim_wrapper)
-        for wrapper in (
-            each_wrapper(built) if self.distributed and built is not optim_wrapper else ()
+    def build_train_loop(self, loop: Any) -> Any:
+        """mmengine's own loop by epochs becomes ours, which can resume exactly and run a method."""
+        if isinstance(loop, dict) and (
+            loop.get("by_epoch") or loop.get("type") == "EpochBasedTrainLoop"
         ):
-            require(
-                isinstance(wrapper, NetworkOptimWrapper),
-                f"distributed training needs NetworkOptimWrapper, not {type(wrapper).__name__}",
-            )
-            wrapper.distribute(self.cfg.get("find_unused_parameters", False))
+            loop = {key: value for key, value in loop.items() if key != "by_epoch"}
+            loop["type"] = "adaptpoint.SeededTrainLoop"
+        with blaming(self.cfg):
+            return super().build_train_loop(loop)
+
+    def build_val_loop(self, loop: Any) -> Any:
+        with blaming(self.cfg):
+            return super().build_val_loop(loop)
+
+    def build_test_loop(self, loop: Any) -> Any:
+        with blaming(self.cfg):
+            return super().build_test_loop(loop)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        with blaming(self.cfg):
+            built = super().build_optim_wrapper(optim_wrapper)
+        if built is not optim_wrapper:
+            distribute(built, self)
         return built
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with blaming(self.cfg):
             return super().build_param_scheduler(scheduler)
-
-
-def _leave_process_group() -> None:
-    """A gloo thread that is still at work when Python shuts down aborts the finished job."""
-    if dist.is_distributed():
-        gc.collect()  # a runner's DDP would keep the threads alive
-        torch.distributed.destroy_process_group()
 
 
 def _keep_torch_seed(worker: int) -> None:

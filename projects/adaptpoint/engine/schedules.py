@@ -7,14 +7,20 @@ from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
 from mmengine.logging import MessageHub
 from mmengine.optim import ReduceOnPlateauLR, StepLR
-from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..registry import HOOKS, PARAM_SCHEDULERS
 
 
 @PARAM_SCHEDULERS.register_module()
 class FlooredStepLR(StepLR):
-    """`StepLR` that stops falling at `floor`."""
+    """`StepLR` that stops falling.
+
+    Args:
+        optimizer: The runner gives it.
+        floor: The lowest rate.
+        **options: Those of mmengine's `StepLR`, such as `step_size` and `gamma`.
+    """
 
     def __init__(self, optimizer: Any, floor: float, **options: Any) -> None:
         self.floor = floor
@@ -29,6 +35,10 @@ class TrainingPlateauLR(ReduceOnPlateauLR):
     """Lowers the rate when an epoch's mean training loss stops improving.
 
     It needs no validation.
+
+    Args:
+        optimizer: The runner gives it.
+        **options: Those of mmengine's `ReduceOnPlateauLR`, such as `factor` and `patience`.
     """
 
     need_val_args = False
@@ -39,20 +49,29 @@ class TrainingPlateauLR(ReduceOnPlateauLR):
     def step(self, metrics: Any = None) -> None:
         hub = MessageHub.get_current_instance()
         steps = hub.get_info("max_iters") // hub.get_info("max_epochs")
-        own = float(hub.get_scalar("train/loss").mean(steps))
-        super().step({"loss": fmean(all_gather_object(own))})
+        loss = float(hub.get_scalar("train/loss").mean(steps))
+        super().step({"loss": fmean(all_gather_object(loss))})
 
 
 @HOOKS.register_module()
 class NormMomentumHook(Hook):
-    """Halves the batch norms' momentum each `step_size` steps, from `start` down to `floor`."""
+    """Halves the momentum of the model's batch norms, of any dimension, at even intervals.
 
-    def __init__(self, step_size: int, start: float = 0.5, floor: float = 0.01) -> None:
-        self.step_size, self.start, self.floor = step_size, start, floor
+    Args:
+        step_size: The length of an interval.
+        start: The first momentum.
+        floor: The lowest.
+        by_epoch: Whether `step_size` counts epochs, and not steps.
+    """
+
+    def __init__(
+        self, step_size: int, start: float = 0.5, floor: float = 0.01, by_epoch: bool = False
+    ) -> None:
+        self.step_size, self.start, self.floor, self.by_epoch = step_size, start, floor, by_epoch
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         if batch_idx == 0 or runner.iter % self.step_size == 0:
-            momentum = max(self.start * 0.5 ** (runner.iter // self.step_size), self.floor)
+            halvings = (runner.epoch if self.by_epoch else runner.iter) // self.step_size
             for module in runner.model.modules():
-                if isinstance(module, nn.BatchNorm1d | nn.SyncBatchNorm):
-                    module.momentum = momentum
+                if isinstance(module, _BatchNorm):
+                    module.momentum = max(self.start * 0.5**halvings, self.floor)

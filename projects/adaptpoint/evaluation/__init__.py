@@ -1,6 +1,7 @@
 """Metrics, baselines, and the results that they add up to."""
 
 from .console import format_results
+from .measuring import Measurer
 from .metrics import Accuracy
 from .part_iou import PartIoU
 from .results import read_results, write_results

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from ..datasets.base import are_comparable
+from ..datasets.suite_kinds import DEFAULT_SUITE
 from ..datasets.suites import Suite
 from ..errors import require
 from ..geometry.corruptions import CORRUPTIONS
@@ -40,15 +42,28 @@ PUBLISHED = {
 _SIZES = {"ModelNet-C": 2468, "ShapeNet-C": 2874, "ScanObjectNN-C": 2882}
 
 
-def published_baseline(suite: Suite) -> Baseline | None:
-    """The published constants fit the official files only."""
-    benchmark = suite.dataset.benchmark
-    if benchmark is None or suite.kind != "official":
+def published_baseline(suite: Suite, insist: bool = False) -> Baseline | None:
+    """The published DGCNN's constants, which fit the official files only.
+
+    Args:
+        suite: The suite to be scored.
+        insist: Gives them for a generated suite too, under a name that says so.
+    """
+    benchmark = suite.dataset.benchmark if suite.kind.name == DEFAULT_SUITE else None
+    require(
+        benchmark or not insist,
+        f"no baseline is published for {suite.dataset.name} under the suite {suite.kind.name}",
+    )
+    if benchmark is None or not (insist or suite.source == "official"):
         return None
     baseline, found, official = PUBLISHED[benchmark], len(suite.clean["label"]), _SIZES[benchmark]
-    if found == official:
-        return baseline
-    return baseline._replace(name=f"{baseline.name} (on {official:,} clouds, not these {found:,})")
+    if suite.source != "official":
+        return baseline._replace(name=f"{baseline.name} (on the official files, not this suite)")
+    if found != official:
+        return baseline._replace(
+            name=f"{baseline.name} (on {official:,} clouds, not these {found:,})"
+        )
+    return baseline
 
 
 def measured_baseline(results: dict[str, Any], protocol: str) -> Baseline | None:
@@ -65,7 +80,7 @@ def read_baseline(
     results = read_results(path)
     require(results["corruptions"], f"{path}: has clean scores only, so it cannot be a baseline")
     require(
-        results["suite_identity"] == suite.identity,
+        are_comparable(results["suite_identity"], suite.identity),
         f"{path}: was scored on another suite ({results['suite_identity']}), "
         f"not on {suite.identity}",
     )

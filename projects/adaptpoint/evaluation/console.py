@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from ..configuration.settings import spelled
 from ..geometry.corruptions import SEVERITIES
 from .results import Results, by_protocol
 
@@ -13,11 +14,10 @@ _SUITES = {
 
 
 def format_results(results: Results) -> str:
-    tables = list(map(_format_protocol, by_protocol(results).values()))
-    if perturbations := results["perturbations"]:
-        tables.append(
-            "\n".join(_row(name, _percent(score)) for name, score in perturbations.items())
-        )
+    """A table for each protocol that was scored, with what it was scored on."""
+    tables = ["\n".join(_protocol_lines(scored)) for scored in by_protocol(results).values()]
+    if perturbations := results.get("perturbations"):
+        tables.append("\n".join(_aligned([[k, _percent(v)] for k, v in perturbations.items()])))
     return "\n\n".join(tables)
 
 
@@ -29,38 +29,54 @@ def _ratio(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def _row(name: str, *cells: str) -> str:
-    return (f"{name:<15}" + "".join(f"{cell:>8}" for cell in cells)).rstrip()
+def _aligned(rows: list[list[str]]) -> list[str]:
+    width = max(len(row[0]) for row in rows)
+    return [name.ljust(width) + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows]
 
 
-def _format_protocol(results: Results) -> str:
-    clean = {results["metric"]: results} | results["other_metrics"]
-    scores = ", ".join(f"{name.replace('_', ' ')} {m['clean']:.1%}" for name, m in clean.items())
-    lines = [f"{results['dataset']}, {results['samples']:,} clouds", f"Clean: {scores}"]
-    if convention := results["clean_details"].get("convention"):
-        lines[-1] += f" ({convention} convention)"
+def _protocol_lines(results: Results) -> list[str]:
+    lines = [f"{results['dataset']}, {results['samples']:,} clouds"]
+    if results["corruptions"]:
+        lines[0] += f"; {_SUITES[results['suite']]}"
+        lines.append(f"Protocol {results['protocol']}: {_PROTOCOLS[results['protocol']]}")
+    if repeated := results.get("samples_trained_on"):
+        lines.append(f"{repeated} of these clouds are in the benchmark's training set too")
     if results.get("test_time"):
-        lines.insert(1, f"At test time: {', '.join(results['test_time'])}")
-    if not results["corruptions"]:
-        return "\n".join(lines)
+        lines.append(f"At test time: {', '.join(results['test_time'])}")
+    if changes := results.get("changes"):
+        changed = (f"{key}={spelled(value)}" for key, value in changes.items())
+        lines.append(f"Changed from the checkpoint's settings: {', '.join(changed)}")
+    metrics = {results["metric"]: results} | results["other_metrics"]
+    scores = ", ".join(f"{name.replace('_', ' ')} {m['clean']:.1%}" for name, m in metrics.items())
+    convention = results["clean_details"].get("convention")
+    lines.append(f"Clean: {scores}" + (f" ({convention} convention)" if convention else ""))
+    if results["corruptions"]:
+        lines += ["", *_corruption_table(results), *_notes(results)]
+    return lines
 
-    lines[0] += f"; {_SUITES[results['suite']]}"
-    lines.insert(1, f"Protocol {results['protocol']}: {_PROTOCOLS[results['protocol']]}")
-    header = _row("severity", *map(str, SEVERITIES), "mean", "CE", "RCE")
-    lines += ["", header, "-" * len(header)]
+
+def _corruption_table(results: Results) -> list[str]:
+    ratios = {key: mean for key, mean in (("CE", "mCE"), ("RCE", "RmCE")) if results[key]}
+    rows = [["severity", *map(str, SEVERITIES), "mean", *ratios]]
     for name, levels in results["corruptions"].items():
-        ratios = ((results[key] or {}).get(name) for key in ("CE", "RCE"))
-        lines.append(_row(name, *map(_percent, [*levels, fmean(levels)]), *map(_ratio, ratios)))
-    means = _percent(results["mOA"]), _ratio(results["mCE"]), _ratio(results["RmCE"])
-    lines += ["-" * len(header), _row("mOA, mCE, RmCE", *[""] * len(SEVERITIES), *means)]
-    return "\n".join([*lines, _baseline_note(results)])
+        scores = map(_percent, [*levels, fmean(levels)])
+        rows.append([name, *scores, *(_ratio(results[key][name]) for key in ratios)])
+    means = _percent(results["mOA"]), *(_ratio(results[mean]) for mean in ratios.values())
+    rows.append([", ".join(["mOA", *ratios.values()]), *[""] * len(SEVERITIES), *means])
+    header, *body, last = _aligned(rows)
+    return [header, "-" * len(header), *body, "-" * len(header), last]
 
 
-def _baseline_note(results: Results) -> str:
-    baseline = results["baseline"]
-    if baseline is None:
-        return "No baseline fits this suite; name a results.json with --baseline to get CE."
-    note = f"CE is against {baseline['name']}, measured under protocol {baseline['protocol']}"
-    if baseline["protocol"] == results["protocol"]:
-        return f"{note}."
-    return f"{note}: the add_* ratios compare different inputs."
+def _notes(results: Results) -> list[str]:
+    notes = []
+    if rates := results.get("error_rates"):
+        figures = ", ".join(f"{group} {rate:.1%}" for group, rate in rates.items())
+        by_class = results["other_metrics"].get("class_accuracy", {}).get("error_rates")
+        notes.append(
+            f"Error rate: {figures}" + (f"; mER {by_class['all']:.1%}" if by_class else "")
+        )
+    if (baseline := results["baseline"]) is not None:
+        note = f"CE is against {baseline['name']}, measured under protocol {baseline['protocol']}"
+        alike = baseline["protocol"] == results["protocol"]
+        notes.append(f"{note}." if alike else f"{note}: the add_* ratios compare different inputs.")
+    return notes or ["No baseline fits this suite; name a results.json with --baseline to get CE."]

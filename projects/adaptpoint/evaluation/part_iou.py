@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..batch import UNLABELED
@@ -16,10 +17,13 @@ CONVENTIONS = ("standard", "any_part", "present_parts")
 class PartIoU(CloudMetric):
     """A shape's mean IoU over parts, averaged over shapes (instance) and by category (class).
 
-    Under "standard", a point is given one of its category's parts, the mean is over all of those,
-    and a part absent from both truth and prediction counts 1. "any_part" (AdaptPoint's code) lets
-    a point have any category's part. "present_parts" (ShapeNet-C's Point-MAE) does too, and takes
-    the mean over the parts in the truth. Unlabelled points are left out.
+    Unlabelled points are left out.
+
+    Args:
+        convention: Under "standard", a point is given one of its category's parts, the mean is
+            over all of those, and a part absent from both truth and prediction counts 1.
+            "any_part" (AdaptPoint's code) lets a point have any category's part. "present_parts"
+            (ShapeNet-C's Point-MAE) does too, and takes the mean over the parts in the truth.
     """
 
     def __init__(self, convention: str = "standard") -> None:
@@ -35,24 +39,25 @@ class PartIoU(CloudMetric):
         truth = torch.stack([sample["part"] for sample in data_samples])
         categories = data_batch["label"].to(truth.device)
         owners = (self.dataset_meta or {})["part_owners"]
-        own = truth.new_tensor(owners) == categories[:, None]
+        of_category = truth.new_tensor(owners) == categories[:, None]
         if self.convention == "standard":
-            logits = logits.masked_fill(~own[:, None], -torch.inf)
+            logits = logits.masked_fill(~of_category[:, None], -torch.inf)
         predicted = logits.argmax(2)
 
         def count(parts: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
-            return torch.zeros_like(own, dtype=torch.long).scatter_add_(
+            return torch.zeros_like(of_category, dtype=torch.long).scatter_add_(
                 1, parts.clamp_min(0), where.long()
             )
 
         shared, actual = count(predicted, predicted == truth), count(truth, truth >= 0)
         union = count(predicted, truth != UNLABELED) + actual - shared
         ious = (shared.double() / union).where(union > 0, 1)
-        counted = actual > 0 if self.convention == "present_parts" else own
+        counted = actual > 0 if self.convention == "present_parts" else of_category
         means = (ious * counted).sum(1) / counted.sum(1).clamp_min(1)
         self.results.extend(zip(categories.tolist(), means.tolist(), strict=True))
 
     def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
+        self.per_cloud = {"mIoU": np.array([iou for _, iou in results], np.float32)}
         by_category: dict[int, list[float]] = {}
         for category, iou in results:
             by_category.setdefault(category, []).append(iou)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from ..batch import Batch, take_points, with_xyz, xyz_of
-from ..geometry import frames
+from ..batch import Batch, rotate_clouds, take_points, with_xyz, xyz_of
 from ..geometry.draws import Draws
 
 Perturbation = Callable[[Batch, Draws], Batch]
@@ -19,8 +18,9 @@ def _jitter(deviation: float) -> Perturbation:
 
 
 def _turn(axis: str, degrees: int) -> Perturbation:
-    angles = torch.tensor([[math.radians(degrees) * (axis == name) for name in "xyz"]])
-    return lambda b, _: with_xyz(b, frames.rotate(xyz_of(b), angles))
+    angles = torch.zeros(1, 3)
+    angles[0, "xyz".index(axis)] = math.radians(degrees)
+    return lambda b, _: rotate_clouds(b, angles)
 
 
 def _scale(factor: float) -> Perturbation:

@@ -1,15 +1,20 @@
-"""The `results.json` file. docs/scoring.md describes its keys."""
+"""The `results.json` file. docs/formats.md describes its keys."""
 
 import json
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError, require
-from ..geometry.corruptions import CORRUPTIONS, SEVERITIES
+from ..geometry.corruptions import SEVERITIES
 from ..io.files import PathLike, read_text, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "results.json"
+PREDICTIONS_FILE = "predictions.npz"
 Results = dict[str, Any]
+Predictions = dict[str, Any]  # arrays with one row for each cloud
 
 _REQUIRED = (
     "format_version",
@@ -22,12 +27,38 @@ _REQUIRED = (
 )
 
 
+_NUMBER = int | float
+# The type of every key that a reader relies on.
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("protocol", "suite", "suite_identity", "metric", "dataset"), str),
+    **dict.fromkeys(("config", "recipe", "checkpoint", "rounding"), str | None),
+    **dict.fromkeys(("seed", "epoch", "max_epochs"), int | None),
+    **dict.fromkeys(("mOA", "mCE", "RmCE"), _NUMBER | None),
+    **dict.fromkeys(("CE", "RCE", "baseline", "error_rates"), dict | None),
+    **dict.fromkeys(
+        ("corruptions", "clean_details", "other_protocols", "settings", "changes"), dict
+    ),
+    **dict.fromkeys(("classes", "test_time"), list),
+    **dict.fromkeys(("format_version", "samples"), int),
+}
+
+
 def write_results(results: Results, path: PathLike) -> None:
+    """Write all of a results file or nothing."""
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(results, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def write_scoring(results: Results, predictions: Predictions, folder: PathLike) -> Path:
+    """Write `results.json`, whose path is returned, and `predictions.npz` beside it."""
+    with replacing(Path(folder, PREDICTIONS_FILE)) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, **predictions)
+    write_results(results, Path(folder, FILE_NAME))
+    return Path(folder, FILE_NAME)
+
+
 def read_results(path: PathLike) -> Results:
+    """A results file of any format version up to ours, checked."""
     try:
         results = json.loads(read_text(path))
     except json.JSONDecodeError as error:
@@ -39,9 +70,13 @@ def read_results(path: PathLike) -> Results:
         results["format_version"] in range(1, FORMAT_VERSION + 1),
         f"{path}: was written by a newer adaptpoint; upgrade to read it",
     )
+    others = results.get("other_protocols", {})
+    for part in [results, *(others.values() if isinstance(others, dict) else ())]:
+        if key := _damaged_key(part):
+            raise InputError(f"{path}: its {key!r} is damaged; score the checkpoint again")
     for scored in by_protocol(results).values():
         require(
-            _is_well_formed(scored), f"{path}: its scores are not fractions, five to a corruption"
+            _has_fractions(scored), f"{path}: its scores are not fractions, five to a corruption"
         )
     return results
 
@@ -50,17 +85,39 @@ def by_protocol(results: Results) -> dict[str, Results]:
     """The file as it would be had each of its protocols been the one asked for."""
     others = results.get("other_protocols", {})
     return {results["protocol"]: results} | {
-        name: results | own | {"protocol": name} for name, own in others.items()
+        name: results | scores | {"protocol": name} for name, scores in others.items()
     }
 
 
-def _is_well_formed(results: Results) -> bool:
-    corruptions = results["corruptions"]
-    if not isinstance(corruptions, dict) or set(corruptions) not in (set(), set(CORRUPTIONS)):
+def _damaged_key(results: Any) -> str | None:
+    if not isinstance(results, dict):
+        return "other_protocols"
+    for key, kind in _TYPES.items():
+        if key in results and not isinstance(results[key], kind):
+            return key
+    for key in ("CE", "RCE", "error_rates"):
+        if not all(
+            isinstance(value, _NUMBER | None) for value in (results.get(key) or {}).values()
+        ):
+            return key
+    if results.get("baseline") and not {"name", "protocol"} <= results["baseline"].keys():
+        return "baseline"
+    confusion = results.get("clean_details", {}).get("confusion")
+    if confusion is not None and not _is_square(confusion):
+        return "clean_details"
+    return None
+
+
+def _is_square(rows: Any) -> bool:
+    return isinstance(rows, list) and all(
+        isinstance(row, list) and len(row) == len(rows) and all(type(n) is int for n in row)
+        for row in rows
+    )
+
+
+def _has_fractions(results: Results) -> bool:
+    rows = results["corruptions"].values()
+    if not all(isinstance(row, list) and len(row) == len(SEVERITIES) for row in rows):
         return False
-    if not all(
-        isinstance(row, list) and len(row) == len(SEVERITIES) for row in corruptions.values()
-    ):
-        return False
-    scores = [results["clean"], *(score for row in corruptions.values() for score in row)]
-    return all(isinstance(score, int | float) and 0 <= score <= 1 for score in scores)
+    scores = [results["clean"], *(score for row in rows for score in row)]
+    return all(isinstance(score, _NUMBER) and 0 <= score <= 1 for score in scores)

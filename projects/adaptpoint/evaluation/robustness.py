@@ -44,16 +44,27 @@ def summarize(scores: Scores, baseline: Scores | None, rounding: str = "none") -
         values = list(values)
         return late(fmean(values)) if values and None not in values else None
 
-    clean, own = early(scores.clean), {name: early(a) for name, a in scores.corruptions.items()}
+    clean = early(scores.clean)
+    corrupted = {name: early(score) for name, score in scores.corruptions.items()}
     errors, drops = {}, {}
     if baseline is not None:
-        for name, score in own.items():
+        for name, score in corrupted.items():
             errors[name] = ratio(1 - score, 1 - baseline.corruptions[name])
             drops[name] = ratio(clean - score, baseline.clean - baseline.corruptions[name])
     return {
-        "mOA": mean(own.values()),
+        "mOA": mean(corrupted.values()),
         "CE": errors or None,
         "mCE": mean(errors.values()),
         "RCE": drops or None,
         "RmCE": mean(drops.values()),
+    }
+
+
+def error_rates(
+    corruptions: Mapping[str, float], groups: Mapping[str, Iterable[str]]
+) -> dict[str, float]:
+    """ModelNet40-C's figures: one minus the mean score over "all" corruptions and each group."""
+    everything = {"all": corruptions.keys(), **groups}
+    return {
+        group: 1 - fmean(corruptions[name] for name in names) for group, names in everything.items()
     }

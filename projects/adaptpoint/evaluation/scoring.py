@@ -1,115 +1,156 @@
 """Scoring a model on every split of a suite."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from ..batch import first_points
-from ..datasets.base import Clouds
-from ..datasets.suites import CLEAN, SPLITS, Split, Suite
+from ..datasets.base import CloudDataset
+from ..datasets.suite_kinds import CLEAN, DEFAULT_SUITE, Split, suite_kind
+from ..datasets.suites import open_suite
+from ..datasets.training_set import TrainingSet
 from ..errors import require
 from ..io.files import PathLike
+from ..progress import tracked
 from .baselines import measured_baseline, published_baseline, read_baseline
+from .measuring import Measurement, Measurer
 from .perturbations import perturbed
-from .results import FORMAT_VERSION, Results
-from .robustness import Scores, check_rounding, summarize
+from .results import FORMAT_VERSION, Predictions, Results
+from .robustness import Scores, check_rounding, error_rates, summarize
 
 PROTOCOLS = ("full", "crop")
+PUBLISHED = "published"  # as a baseline's name
 _READ_BEFORE_CROP = 2048  # the paper's evaluator preprocesses this many points, then cuts again
 
-Metrics = dict[str, Any]  # the first entry is the score
-# Scores one split. The number, if any, is how many points to keep after preprocessing.
-Measure = Callable[[Clouds, int | None], Metrics]
+Measurements = dict[Split, Measurement]
+
+
+class Scored(NamedTuple):
+    results: Results
+    predictions: Predictions
 
 
 class Scoring:
     """What to score and against what. Creating one checks that all of it fits together.
 
-    Protocol "full" feeds every point. "crop" is the AdaptPoint paper's evaluator, which keeps the
-    first `num_points` and so cuts added points off. `baseline` names a `results.json`; without one
-    the published DGCNN serves on official suites. Where that was measured under "crop", both
-    protocols are scored. `perturbations` adds the RSMix paper's robustness test.
-    `convention` is the metric's, if it has one, which a baseline must share.
+    Args:
+        dataset: The clean test set.
+        trained: What the model learned from, if that is known. None of it may be scored.
+        convention: The metric's, if it has one. A baseline must share it.
+        corrupted_root: The suite's folder. Without one the suite is generated from `dataset`.
+        suite: A registered suite's name, or those of registered corruptions.
+        suite_seed: The seed of a generated suite.
+        protocol: "full" feeds every point. "crop" is the AdaptPoint paper's evaluator, which keeps
+            the first `num_points` and so cuts added points off. Where the published baseline was
+            measured under "crop", both are scored.
+        clean_only: Whether to leave the corruptions out.
+        baseline: A `results.json` to take CE against, or "published" for the published DGCNN. That
+            is the default on official suites.
+        rounding: See `summarize`.
+        perturbations: Whether to add the RSMix paper's robustness test.
     """
 
     def __init__(
         self,
-        suite: Suite,
+        dataset: CloudDataset,
+        trained: TrainingSet | None = None,
+        convention: str | None = None,
+        corrupted_root: PathLike | None = None,
+        suite: str | Sequence[str] = DEFAULT_SUITE,
+        suite_seed: int = 0,
         protocol: str = "full",
         clean_only: bool = False,
         baseline: PathLike | None = None,
         rounding: str = "none",
         perturbations: bool = False,
-        convention: str | None = None,
     ) -> None:
         require(protocol in PROTOCOLS, f"protocol must be 'full' or 'crop', not {protocol!r}")
         check_rounding(rounding)
-        self.suite, self.clean_only, self.rounding = suite, clean_only, rounding
-        self.perturbations = perturbations
-        self.splits = (CLEAN,) if clean_only else SPLITS
-        published = None if clean_only else published_baseline(suite)
-        both = published is not None and published.protocol == "crop"
-        protocols = [protocol, *(other for other in PROTOCOLS if both and other != protocol)]
+        self.trained, self.rounding, self.perturbations = trained, rounding, perturbations
+        self.dataset = dataset if trained is None else dataset.for_model(trained)
+        self.suite = open_suite(self.dataset, corrupted_root, suite_seed, suite_kind(suite))
+        self.splits = [CLEAN] if clean_only else self.suite.kind.splits
+        self.clouds = self.suite.identities()
+        self.trained_on = 0
+        if trained is not None:
+            is_benchmark = self.dataset.is_published_test_set
+            self.trained_on = trained.check_unseen(self.clouds, self.suite.place, is_benchmark)
+
+        published = None if clean_only else published_baseline(self.suite, baseline == PUBLISHED)
+        protocols = [protocol]
+        if published is not None and published.protocol == "crop":
+            protocols += [other for other in PROTOCOLS if other != protocol]
         self.baselines = dict.fromkeys(protocols, published)
-        if baseline is not None:
-            own = read_baseline(baseline, suite, protocol, convention)
-            self.baselines = {name: measured_baseline(own, name) for name in protocols}
+        if baseline not in (None, PUBLISHED):
+            results = read_baseline(str(baseline), self.suite, protocol, convention)
+            self.baselines = {name: measured_baseline(results, name) for name in protocols}
 
-    def run(self, measure: Measure, report: Callable[[str], object]) -> Results:
-        """`report` gets a line of progress for each split."""
-        measured: dict[str, dict[Split, Metrics]] = {protocol: {} for protocol in self.baselines}
-        for number, split in enumerate(self.splits, 1):
-            clouds, by_crop = self.suite.load(split), {}
-            for protocol, metrics in measured.items():
-                limit = self.suite.dataset.num_points
-                crop = limit if protocol == "crop" and clouds["points"].shape[1] > limit else None
-                if crop not in by_crop:
-                    read = first_points(clouds, crop and max(crop, _READ_BEFORE_CROP))
-                    by_crop[crop] = measure(read, crop)
-                metrics[split] = by_crop[crop]
-            score = _score(next(iter(by_crop.values())))
-            report(f"[{number:2}/{len(self.splits)}] {split!s:<17} {score:6.1%}")
-        perturbations = {}
-        for name, clouds in perturbed(self.suite.clean) if self.perturbations else ():
-            perturbations[name] = _score(measure(clouds, None))
-            report(f"{name:<25} {perturbations[name]:6.1%}")
+    def run(self, measure: Measurer) -> Scored:
+        """Score every split under every protocol."""
+        measured: dict[str, Measurements] = {protocol: {} for protocol in self.baselines}
+        limit = self.dataset.num_points
+        for split in tracked(self.splits, "Scoring"):
+            clouds = self.suite.load(split)
+            is_cut = clouds["points"].shape[1] > limit
+            whole = measure(clouds) if "full" in measured or not is_cut else None
+            for protocol, by_split in measured.items():
+                if whole is None or (protocol == "crop" and is_cut):
+                    read = first_points(clouds, max(limit, _READ_BEFORE_CROP))
+                    by_split[split] = measure(read, limit)
+                else:
+                    by_split[split] = whole
+        perturbations = perturbed(self.suite.clean) if self.perturbations else ()
 
-        (protocol, first), *others = (
-            (name, self._tabulate(name, m)) for name, m in measured.items()
-        )
-        return {
+        protocol, *other_protocols = measured
+        results = {
             "format_version": FORMAT_VERSION,
-            "dataset": self.suite.dataset.name,
-            "classes": list(self.suite.dataset.classes),
+            "dataset": self.dataset.name,
+            "classes": list(self.dataset.classes),
             "samples": len(self.suite.clean["label"]),
-            "suite": self.suite.kind,
+            "samples_trained_on": self.trained_on,
+            "suite": self.suite.source,
+            "suite_name": self.suite.kind.name,
             "suite_identity": self.suite.identity,
             "protocol": protocol,
             "rounding": self.rounding,
-            **first,
-            "perturbations": perturbations,
-            "other_protocols": dict(others),
+            **self._tabulate(protocol, measured[protocol]),
+            "perturbations": {name: measure(clouds).score for name, clouds in perturbations},
+            "other_protocols": {p: self._tabulate(p, measured[p]) for p in other_protocols},
         }
+        return Scored(results, self._predictions(measured[protocol]))
 
-    def _tabulate(self, protocol: str, metrics: dict[Split, Metrics]) -> Results:
-        def table(name: str) -> Results:
+    def _tabulate(self, protocol: str, measured: Measurements) -> Results:
+        def table(metric: str) -> Results:
             corruptions: dict[str, list[float]] = {}
             for split in self.splits[1:]:
-                corruptions.setdefault(split.corruption, []).append(metrics[split][name])
-            return {"clean": metrics[CLEAN][name], "corruptions": corruptions}
+                corruptions.setdefault(split.corruption, []).append(measured[split].metrics[metric])
+            scores = {"clean": clean[metric], "corruptions": corruptions}
+            if corruptions and self.suite.kind.groups:
+                means = Scores.of(scores).corruptions
+                scores["error_rates"] = error_rates(means, self.suite.kind.groups)
+            return scores
 
-        main, *others = (
-            name for name, value in metrics[CLEAN].items() if isinstance(value, int | float)
-        )
-        scores, baseline = table(main), self.baselines[protocol]
+        clean, baseline = measured[CLEAN].metrics, self.baselines[protocol]
+        main, *others = (name for name, value in clean.items() if isinstance(value, int | float))
+        scores = table(main)
         return {
             "metric": main,
             **scores,
             **summarize(Scores.of(scores), baseline.scores if baseline else None, self.rounding),
             "baseline": baseline and baseline.record(),
             "other_metrics": {name: table(name) for name in others},
-            "clean_details": {k: v for k, v in metrics[CLEAN].items() if k not in (main, *others)},
+            "clean_details": {k: v for k, v in clean.items() if k not in (main, *others)},
         }
 
-
-def _score(metrics: Metrics) -> float:
-    return next(iter(metrics.values()))
+    def _predictions(self, measured: Measurements) -> Predictions:
+        kept = {
+            key: np.stack([measured[split].per_cloud[key] for split in self.splits], 1)
+            for key in measured[CLEAN].per_cloud
+        }
+        return kept | {
+            "format_version": np.array(FORMAT_VERSION),
+            "names": np.array(self.clouds.names, str),
+            "label": self.suite.clean["label"].numpy(),
+            "splits": np.array([str(split) for split in self.splits]),
+        }

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..progress import printable
+
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -19,11 +21,6 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "*": "{*}",
     "±": r"$\pm$",
 }
-
-
-def printable(text: str) -> str:
-    """With line breaks and terminal controls spelled out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _markdown(text: str) -> str:
@@ -85,7 +82,8 @@ def as_csv(rows: Iterable[Iterable[object]]) -> str:
     def inert(cell: object) -> object:
         if not isinstance(cell, str):
             return cell
-        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+        is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{printable(cell)}" if is_formula else printable(cell)
 
     written = io.StringIO()
     csv.writer(written, lineterminator="\n").writerows(

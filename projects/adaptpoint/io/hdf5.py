@@ -75,6 +75,16 @@ def read_clouds(
         with np.errstate(over="ignore"):
             xyz, labels = data[()].astype(np.float32, copy=False), label[()].reshape(-1)
 
+    check_clouds(path, xyz, labels, class_count)
+    xyz = np.ascontiguousarray(xyz[:, :points])
+    clouds = {"points": torch.from_numpy(xyz), "label": torch.from_numpy(labels.astype(np.int64))}
+    if ids is not None:
+        clouds["part"] = torch.from_numpy(np.nan_to_num(ids[:, :points], nan=-1).astype(np.int64))
+    return clouds | further | declared
+
+
+def check_clouds(path: PathLike, xyz: Any, labels: Any, class_count: int) -> None:
+    """Name the first of (n, P, 3) clouds that is not finite, or whose label is out of range."""
     broken = np.flatnonzero(~np.isfinite(xyz).reshape(len(xyz), -1).all(1))
     if len(broken):
         raise InputError(f"{path}: cloud {broken[0]} has NaN or infinite coordinates")
@@ -84,11 +94,6 @@ def read_clouds(
             f"{path}: cloud {stray[0]} has label {labels[stray[0]]}, "
             f"out of the range 0 to {class_count - 1}"
         )
-    xyz = np.ascontiguousarray(xyz[:, :points])
-    clouds = {"points": torch.from_numpy(xyz), "label": torch.from_numpy(labels.astype(np.int64))}
-    if ids is not None:
-        clouds["part"] = torch.from_numpy(np.nan_to_num(ids[:, :points], nan=-1).astype(np.int64))
-    return clouds | further | declared
 
 
 def read_attributes(path: PathLike) -> dict[str, Any]:

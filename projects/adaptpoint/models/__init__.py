@@ -5,7 +5,7 @@ from .backbones import Backbone, Encoding, PointNeXt
 from .classifier import Classifier
 from .decoders import Decoder
 from .heads import ClassificationHead, PartHead
-from .method import LearnedAugmentation
+from .method import Method, frozen
 from .pointaugment import PointAugment
 from .preprocessor import CloudPreprocessor
 from .segmenter import PartSegmenter

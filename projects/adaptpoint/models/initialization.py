@@ -151,8 +151,8 @@ def load_pretrained(module: nn.Module, path: PathLike, prefix: str | None = None
 
 def _weights_under(weights: Mapping[str, Tensor], prefix: str | None) -> dict[str, Tensor]:
     stem = prefix.rstrip(".") + "." if prefix else ""
-    # Parallel training stores a model under "module.", and a learned augmenter may under "task.".
-    for start in ("module.task." + stem, "module." + stem, "task." + stem, stem):
+    # Parallel training stores a model under "module.".
+    for start in ("module." + stem, stem):
         found = {key[len(start) :]: weights[key] for key in weights if key.startswith(start)}
         if found:
             break

@@ -13,8 +13,9 @@ from ..registry import MODELS
 from .adaptpoint import feedback_loss
 from .classifier import Classifier
 from .layers import ContextDense, Dense, dense_stack, pool_cloud, unstack
-from .method import LearnedAugmentation, frozen
-from .task import ModelConfig
+from .method import Log, Method, frozen
+from .parts import Part, build_part
+from .task import TaskModel
 
 
 def _rotation(quaternions: Tensor) -> Tensor:
@@ -32,6 +33,10 @@ class Augmentor(nn.Module):
     """X′ = X R + D: a rotation of the cloud and a displacement of each point, from shape and noise.
 
     Each of the two is used on half of the batches.
+
+    Args:
+        width: Channels of the shape's feature, and of the noise beside it.
+        noise: The deviation of that noise.
     """
 
     def __init__(self, width: int = 1024, noise: float = 0.02) -> None:
@@ -51,10 +56,9 @@ class Augmentor(nn.Module):
         shape = pool_cloud(unstack(self.late), features)
         context = torch.cat([shape, self.noise * torch.randn_like(shape)], -1)
         turns, displaces = torch.rand(2, device=xyz.device) < 0.5
-        quaternions = self.rotation(context).to(xyz.dtype) * turns + torch.eye(
-            1, 4, device=xyz.device
-        )
-        displacements = self.displacement(self.fusion(features, context)) * displaces
+        no_rotation = torch.eye(1, 4, device=xyz.device)
+        quaternions = no_rotation + self.rotation(context).to(xyz.dtype).where(turns, 0)
+        displacements = self.displacement(self.fusion(features, context)).where(displaces, 0)
         with ops.without_autocast(xyz):
             return xyz @ _rotation(quaternions) + displacements
 
@@ -66,46 +70,55 @@ class _Verdict(NamedTuple):
 
 
 @MODELS.register_module()
-class PointAugment(LearnedAugmentation):
-    """Trains an augmentor to make each cloud harder, by a ratio that grows with the classifier's
-    confidence in it. The classifier learns from both clouds, and to give them the same features."""
+class PointAugment(Method):
+    """Trains an augmentor to make each cloud harder, and a classifier on both clouds.
+
+    The harder cloud's loss aims at a ratio that grows with the classifier's confidence.
+
+    Args:
+        model: A `Classifier`.
+        augmentor: Maps (B, N, 3) clouds to others. A module or a config; by default `Augmentor`.
+        feature_weight: The weight of the loss that gives both clouds the same pooled features.
+        **options: Those of `Method`.
+    """
+
+    model: Classifier
 
     def __init__(
         self,
-        task: ModelConfig,
-        augmentor: ModelConfig | None = None,
+        model: TaskModel,
+        augmentor: Part | None = None,
         feature_weight: float = 10,
-        data_preprocessor: ModelConfig | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(task, data_preprocessor)
-        require(isinstance(self.task, Classifier), "PointAugment trains classifiers only")
-        self.augmentor = MODELS.build({"type": "Augmentor", **(augmentor or {})})
+        super().__init__(model, **options)
+        require(isinstance(model, Classifier), "PointAugment trains classifiers only")
+        self.augmentor = build_part(augmentor or {}, type="Augmentor")
         self.feature_weight = feature_weight
 
-    def train_step(self, data: Any, optim_wrapper: Any) -> dict[str, Tensor]:
-        clean = self.data_preprocessor(data, True)
-        with optim_wrapper["task"].optim_context(self.task):
+    def train_step(self, data: Batch, optim_wrapper: Any) -> Log:
+        clean = self.model.data_preprocessor(data, True)
+        with optim_wrapper["model"].optim_context(self.model):
             on_clean = self._judge(clean)
-        with optim_wrapper["augmentor"].optim_context(self.augmentor), frozen(self.task):
+        with optim_wrapper["augmentor"].optim_context(self.augmentor), frozen(self.model):
             augmented = self.augmentor(xyz_of(clean))
             harder = self._judge(with_xyz(clean, augmented)).losses
-            confidence = (
-                on_clean.logits.detach().softmax(1).gather(1, clean["label"][:, None])[:, 0]
-            )
-            feedback = feedback_loss(harder, on_clean.losses.detach(), 1.2 * confidence.exp())
-            augmentor_loss = (harder + feedback).mean()
+            confidence = on_clean.logits.detach().softmax(1).gather(1, clean["label"][:, None])
+            ratio = 1.2 * confidence[:, 0].exp()
+            augmentor_loss = (
+                harder + feedback_loss(harder, on_clean.losses.detach(), ratio)
+            ).mean()
         optim_wrapper["augmentor"].update_params(augmentor_loss)
 
-        with optim_wrapper["task"].optim_context(self.task):
+        with optim_wrapper["model"].optim_context(self.model):
             on_augmented = self._judge(with_xyz(clean, augmented.detach()))
             loss = (on_clean.losses + on_augmented.losses).mean()
             loss = loss + self.feature_weight * F.mse_loss(on_augmented.pooled, on_clean.pooled)
-        optim_wrapper["task"].update_params(loss)
+        optim_wrapper["model"].update_params(loss)
         return {"loss": loss.detach(), "loss_augmentor": augmentor_loss.detach()}
 
     def _judge(self, batch: Batch) -> _Verdict:
-        encoding = self.task.backbone(batch["points"])
-        logits = self.task.classify(encoding)
-        return _Verdict(
-            encoding.pooled, logits, self.task.head.losses(logits, batch) + encoding.penalty
-        )
+        encoding = self.model.backbone(batch["points"])
+        logits = self.model.classify(encoding)
+        losses = self.model.head.losses(logits, batch) + encoding.penalty
+        return _Verdict(encoding.pooled, logits, losses)

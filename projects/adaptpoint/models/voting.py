@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from mmengine.model import BaseTTAModel
 
-from ..batch import Batch, take_points, with_xyz, xyz_of
+from ..batch import Batch, rotate_clouds, take_points, xyz_of
 from ..errors import require
 from ..geometry import frames
 from ..geometry.draws import fixed_permutation
@@ -17,6 +17,10 @@ class VotingTTA(BaseTTAModel):
     """RSMix's multi-view evaluation: the summed logits of `views` even turns about the up axis.
 
     Each view has its own fixed order of the points, so a cloud's result never varies.
+
+    Args:
+        module: The `Classifier` that votes.
+        views: The number of turns.
     """
 
     module: Any
@@ -24,9 +28,7 @@ class VotingTTA(BaseTTAModel):
     def __init__(self, module: Any, views: int = 12) -> None:
         super().__init__(module)
         require(views > 0, f"views must be positive, not {views}")
-        require(
-            isinstance(getattr(module, "task", module), Classifier), "only classifiers can vote"
-        )
+        require(isinstance(module, Classifier), "only classifiers can vote")
         self.views = views
 
     def test_step(self, data: Any) -> Any:
@@ -44,7 +46,7 @@ class VotingTTA(BaseTTAModel):
         angles = torch.zeros_like(xyz[:, 0])
         angles[:, frames.UP] = 2 * math.pi * view / self.views
         order = fixed_permutation(xyz.shape[1], view).to(xyz.device).expand(len(xyz), -1)
-        return take_points(with_xyz(batch, frames.rotate(xyz, angles)), order) if view else batch
+        return take_points(rotate_clouds(batch, angles), order) if view else batch
 
     def merge_preds(self, data_samples_list: Any) -> Any:
         return [{"logits": sum(vote["logits"] for vote in votes)} for votes in data_samples_list]

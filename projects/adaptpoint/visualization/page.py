@@ -7,9 +7,10 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..evaluation.comparison import SHORT_NAMES, Row, Section
-from ..evaluation.tables import printable
+from ..evaluation.comparison import Section
+from ..evaluation.rows import Row
 from ..geometry.corruptions import SEVERITIES
+from ..progress import printable
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430;
@@ -41,10 +42,11 @@ def _look(number: int) -> tuple[str, str]:
     return matplotlib.colors.to_hex(f"C{number % 10}"), list(_MARKERS)[(number + number // 10) % 4]
 
 
-def _severity_plots(rows: list[Row], metric: str) -> str:
-    figure = Figure((12, 5.2), layout="constrained")
-    panels = figure.subplots(2, 4, sharey=True).flatten()
-    for panel, (corruption, title) in zip(panels, SHORT_NAMES.items(), strict=False):
+def _severity_plots(rows: list[Row], corruptions: dict[str, str], metric: str) -> str:
+    lines = -(-len(corruptions) // 4)
+    figure = Figure((12, 0.4 + 2.4 * lines), layout="constrained")
+    panels = figure.subplots(lines, 4, sharey=True).flatten()
+    for panel, (corruption, title) in zip(panels, corruptions.items(), strict=False):
         for number, row in enumerate(rows):
             scores = np.mean(
                 [[run["clean"], *run["corruptions"][corruption]] for run in row.runs], 0
@@ -58,11 +60,12 @@ def _severity_plots(rows: list[Row], metric: str) -> str:
                 markersize=4,
                 linewidth=1.4,
             )
-        panel.set_title(title, fontsize=11)
+        panel.set_title(title, fontsize=11, parse_math=False)
         panel.set_xticks([0, *SEVERITIES], ["clean", *map(str, SEVERITIES)])
         panel.grid(color="#e8ecf1")
         panel.spines[["top", "right"]].set_visible(False)
-    panels[-1].set_axis_off()
+    for spare in panels[len(corruptions) :]:
+        spare.set_axis_off()
     figure.supylabel(f"{metric} (%)", fontsize=11, parse_math=False)
     figure.supxlabel("severity", fontsize=11)
     drawn = io.StringIO()
@@ -78,9 +81,9 @@ def _severity_plots(rows: list[Row], metric: str) -> str:
 
 def _confusion(row: Row, is_open: bool) -> str:
     matrices = [run.get("clean_details", {}).get("confusion") for run in row.runs]
-    if None in matrices:
+    if None in matrices or len({len(matrix) for matrix in matrices}) > 1:
         return ""
-    counts, names = np.sum(matrices, 0, dtype=int), list(map(_text, row.runs[0]["classes"]))
+    counts, names = np.sum(matrices, 0, dtype=int), list(map(_text, row.runs[0].get("classes", ())))
 
     def cell(count: int, total: int) -> str:
         shade = 0.75 * (count / total) ** 0.5 if count else 0
@@ -96,7 +99,8 @@ def _confusion(row: Row, is_open: bool) -> str:
         for name, line in zip(names, counts.tolist(), strict=False)
     )
     return (
-        f"<details{' open' * is_open}><summary>Clean confusion matrix of {_text(row.name)} "
+        f"<details{' open' if is_open else ''}>"
+        f"<summary>Clean confusion matrix of {_text(row.name)} "
         "(rows: true class; columns: predicted; summed over runs)</summary>"
         f'<div class="wide"><table class="confusion"><thead><tr><td></td>{head}</tr></thead>'
         f"<tbody>{body}</tbody></table></div></details>"
@@ -113,8 +117,14 @@ def report_page(sections: list[Section]) -> str:
                 "so its scores cannot be compared with published ones.</p>"
             )
         body += [f'<div class="wide">{table.html()}</div>' for table in section.tables()]
-        if corrupted := [row for row in section.rows if row.runs[0]["corruptions"]]:
-            body.append(_severity_plots(corrupted, section.metric))
+        names = section.corruptions.keys()
+        corrupted = [
+            row
+            for row in section.rows
+            if all(names == run["corruptions"].keys() for run in row.runs)
+        ]
+        if names and corrupted:
+            body.append(_severity_plots(corrupted, section.corruptions, section.metric))
         body += [_confusion(row, number == 0) for number, row in enumerate(section.rows)]
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'

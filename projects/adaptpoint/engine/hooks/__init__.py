@@ -1,3 +1,4 @@
-from .checkpoint import SafeCheckpointHook
-from .imitation import BetaRampHook, ImitationLogHook, ImitationPictureHook
+from .imitation import ImitationPictureHook
 from .losses import LossWatchHook
+from .record import RunRecordHook
+from .saving import SafeCheckpointHook

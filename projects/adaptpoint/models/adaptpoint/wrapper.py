@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -5,66 +6,77 @@ from mmengine.optim import OptimWrapper
 from mmengine.utils import apply_to
 from torch import Tensor
 
-from ...batch import Batch, unlabel_points, with_xyz, xyz_of
+from ...batch import Batch, unlabel_points, warp_clouds, xyz_of
 from ...errors import require
 from ...registry import MODELS
-from ..method import LearnedAugmentation, frozen
-from ..task import ModelConfig
+from ..method import Log, Method, frozen
+from ..parts import Part, build_part
+from ..task import TaskModel
 from .imitator import Imitation
 from .losses import adversarial_loss, discriminator_loss, feedback_loss
 
-Log = dict[str, Tensor]
-
 
 @MODELS.register_module()
-class AdaptPoint(LearnedAugmentation):
-    """Trains an imitator, a discriminator and a task model together (Wang et al. 2023).
+class AdaptPoint(Method):
+    """Trains an imitator, a discriminator and a model together (Wang et al. 2023).
 
-    The imitator's loss is the adversarial loss plus `feedback_weight` (λ) times the feedback loss
-    (Eq. 9). `feedback_weight=0` and `adversarial=False` each switch one off; without both, the
-    imitator stays as it was initialised.
+    The imitator's loss is the adversarial loss plus λ times the feedback loss (Eq. 9). Without
+    both, it stays as it was initialised.
 
-    Label smoothing keeps the clean loss so high that β times it is out of reach. With
-    `per_cloud_feedback`, which is not the paper's method, each cloud has its own unsmoothed target.
+    Args:
+        model: Any task model.
+        imitator: The network, or its config, that corrupts clouds; by default `Imitator`.
+        discriminator: The network, or its config, that judges them; by default `Discriminator`.
+        feedback_weight: λ. At 0 the feedback loss is off.
+        adversarial: Whether there is a discriminator, and its loss.
+        beta: How many times the clean loss the imitated clouds' loss should be: one value, or those
+            of the first and the last step, with a straight line between them.
+        per_cloud_feedback: Gives each cloud its own unsmoothed target, which is not the paper's
+            method. Label smoothing keeps the clean loss so high that β times it is out of reach.
+        **options: Those of `Method`.
     """
 
     beta: Tensor
 
     def __init__(
         self,
-        task: ModelConfig,
-        imitator: ModelConfig | None = None,
-        discriminator: ModelConfig | None = None,
+        model: TaskModel,
+        imitator: Part | None = None,
+        discriminator: Part | None = None,
         feedback_weight: float = 1,
         adversarial: bool = True,
+        beta: float | Sequence[float] = (2, 3),
         per_cloud_feedback: bool = False,
-        beta: float = 2,
-        data_preprocessor: ModelConfig | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(task, data_preprocessor)
+        super().__init__(model, **options)
         require(feedback_weight >= 0, f"feedback_weight must not be negative: {feedback_weight}")
-        self.imitator = MODELS.build({"type": "Imitator", **(imitator or {})})
+        self.imitator = build_part(imitator or {}, type="Imitator")
         self.discriminator = (
-            MODELS.build({"type": "Discriminator", **(discriminator or {})})
-            if adversarial
-            else None
+            build_part(discriminator or {}, type="Discriminator") if adversarial else None
         )
         self.feedback_weight, self.per_cloud_feedback = feedback_weight, per_cloud_feedback
-        self.register_buffer("beta", torch.tensor(float(beta)))
+        self.first_beta, self.last_beta = beta if isinstance(beta, Sequence) else (beta, beta)
+        self.register_buffer("beta", torch.tensor(float(self.first_beta)), persistent=False)
         self.last_imitation: Imitation | None = None  # for hooks
 
-    def train_step(self, data: Any, optim_wrapper: Any) -> Log:
-        clean = self.data_preprocessor.prepare(data)
+    def set_progress(self, progress: float) -> None:
+        self.beta.fill_(self.first_beta + (self.last_beta - self.first_beta) * progress)
+
+    def train_step(self, data: Batch, optim_wrapper: Any) -> Log:
+        preprocessor = self.model.data_preprocessor
+        clean = preprocessor.prepare(data)
         imitated, log = self.update_imitator(clean, optim_wrapper["imitator"])
         if self.discriminator is not None:
             log |= self.update_discriminator(clean, imitated, optim_wrapper["discriminator"])
-        return self.update_task(imitated, optim_wrapper["task"]) | log
+        log |= self.describe_imitation()
+        return self.update_model(preprocessor.augment(imitated), optim_wrapper) | log
 
     def imitate(self, clean: Batch) -> Batch:
         """Corrupt a batch. Channels stay with their points, and masked points lose their labels."""
         imitation = self.imitator(xyz_of(clean))
         self.last_imitation = apply_to(imitation, torch.is_tensor, Tensor.detach)
-        imitated = with_xyz(clean, imitation.xyz)
+        imitated = warp_clouds(clean, imitation.xyz, imitation.warp)
         if imitation.keep is None:
             return imitated
         return unlabel_points(imitated, imitation.keep[..., 0] == 0)
@@ -82,7 +94,7 @@ class AdaptPoint(LearnedAugmentation):
     def imitator_loss(self, clean: Batch, imitated: Batch) -> tuple[Tensor, Log]:
         loss, log = torch.zeros_like(self.beta), {}
         if self.feedback_weight:
-            with frozen(self.task, evaluating=True):
+            with frozen(self.model, evaluating=True):
                 clean_loss, imitated_loss = self._difficulty(clean), self._difficulty(imitated)
             log["loss_feedback"] = feedback_loss(imitated_loss, clean_loss, self.beta).mean()
             log["loss_ratio"] = imitated_loss.mean() / clean_loss.mean().clamp_min(1e-8)
@@ -95,8 +107,8 @@ class AdaptPoint(LearnedAugmentation):
 
     def _difficulty(self, batch: Batch) -> Tensor:
         if self.per_cloud_feedback:
-            return self.task.losses(batch, smoothed=False)
-        return self.task.loss(batch)
+            return self.model.losses(batch, smoothed=False)
+        return self.model.loss(batch)
 
     def update_discriminator(self, clean: Batch, imitated: Batch, optimizer: OptimWrapper) -> Log:
         assert self.discriminator is not None
@@ -107,9 +119,15 @@ class AdaptPoint(LearnedAugmentation):
         optimizer.update_params(loss)
         return {"loss_discriminator": loss.detach()}
 
-    def update_task(self, imitated: Batch, optimizer: OptimWrapper) -> Log:
-        batch = self.data_preprocessor.augment(imitated)
-        with optimizer.optim_context(self.task):
-            loss = self.task.loss(batch)
-        optimizer.update_params(loss)
-        return {"loss": loss.detach()}
+    def describe_imitation(self) -> Log:
+        """β, the share of points last masked, and the mean sizes of the last deformations."""
+        assert self.last_imitation is not None
+        keep, deformation = self.last_imitation.keep, self.last_imitation.deformation
+        log = {"beta": self.beta.clone()}
+        if keep is not None:
+            log["masked_share"] = 1 - keep.mean()
+        if deformation is not None:
+            log["deform_degrees"] = deformation.angles.abs().mean().rad2deg()
+            log["deform_scale"] = deformation.scales.mean()
+            log["deform_shift"] = deformation.shifts.abs().mean()
+        return log

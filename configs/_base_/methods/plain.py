@@ -1,0 +1,2 @@
+# The backbone's own recipe, and nothing more.
+method = None

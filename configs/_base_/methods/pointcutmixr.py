@@ -1,0 +1,2 @@
+# PointCutMix (Zhang et al. 2022), on random points.
+data_preprocessor = dict(augmentations=[dict(type="PointCutMix", mode="R")])

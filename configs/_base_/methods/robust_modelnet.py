@@ -1,0 +1,4 @@
+_base_ = "robust.py"
+
+# PointWOLF already stretches and shifts.
+data_preprocessor = dict(train_transforms=[dict(type="ShufflePoints")])

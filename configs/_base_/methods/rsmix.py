@@ -1,0 +1,2 @@
+# RSMix (Lee et al. 2021).
+data_preprocessor = dict(augmentations=[dict(type="RSMix")])

@@ -1,0 +1,1 @@
+_base_ = ["pct.py", "../schedules/sgd_slow_250e.py"]

@@ -1,4 +1,0 @@
-# AdaptPoint with a target that can be reached: each cloud's own unsmoothed loss, times beta.
-_base_ = "../adaptpoint_pointnext_modelnet40.py"
-
-model = dict(per_cloud_feedback=True)

@@ -1,5 +1,0 @@
-_base_ = ["plain_pointnext_modelnet10.py", "_base_/methods/adaptpoint.py"]
-
-model = dict(_base_.pop("method_model"), task=_base_.pop("model"))
-optim_wrapper = dict(_base_.pop("method_optim_wrapper"), task=_base_.pop("optim_wrapper"))
-param_scheduler = dict(_base_.pop("method_param_scheduler"), task=_base_.pop("param_scheduler"))

@@ -1,3 +1,0 @@
-_base_ = "plain_pointnext_folder.py"
-
-model = dict(type="AdversarialTraining", reach=0.05, steps=5, task=_base_.pop("model"))

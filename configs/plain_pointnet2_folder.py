@@ -1,8 +1,0 @@
-_base_ = [
-    "_base_/datasets/folder.py",
-    "_base_/models/pointnet2_openpoints.py",
-    "_base_/schedules/adamw_50e.py",
-    "_base_/runtime.py",
-]
-
-model = dict(head=dict(num_classes=None))  # as many as there are class folders

@@ -1,8 +1,0 @@
-_base_ = [
-    "_base_/datasets/modelnet10.py",
-    "_base_/models/pointnext64.py",
-    "_base_/schedules/adamw_600e.py",
-    "_base_/runtime.py",
-]
-
-model = dict(head=dict(num_classes=10))

@@ -1,3 +1,0 @@
-_base_ = "plain_pointnext_scanobjectnn.py"
-
-data_preprocessor = dict(augmentations=[dict(type="PointCutMix", mode="R")])

@@ -1,3 +1,0 @@
-_base_ = "plain_pointnext_synthetic.py"
-
-data_preprocessor = dict(augmentations=[dict(type="PointCutMix", mode="R")])

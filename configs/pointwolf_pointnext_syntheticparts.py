@@ -1,3 +1,0 @@
-_base_ = "plain_pointnext_syntheticparts.py"
-
-data_preprocessor = dict(augmentations=[dict(type="PointWOLF")])

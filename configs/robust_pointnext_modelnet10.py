@@ -1,5 +1,0 @@
-_base_ = ["plain_pointnext_modelnet10.py", "_base_/methods/robust.py"]
-
-_base_.merge(_base_.pop("recipe"))
-# PointWOLF already stretches and shifts.
-data_preprocessor = dict(train_transforms=[dict(type="ShufflePoints")])

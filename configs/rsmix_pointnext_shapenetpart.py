@@ -1,3 +1,0 @@
-_base_ = "plain_pointnext_shapenetpart.py"
-
-data_preprocessor = dict(augmentations=[dict(type="RSMix")])

@@ -1,0 +1,37 @@
+"""The contents of `attacks.json` as tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..evaluation.tables import Table
+
+
+def attack_tables(results: dict[str, Any]) -> Iterator[Table]:
+    """For each threat model: accuracy, and without a defence, target hits and distances."""
+    for threat in ("white-box", "transfer"):
+        rows = [row for row in results["rows"] if row["threat"] == threat]
+        if not rows:
+            continue
+        names = list(rows[0]["attacks"])
+        title = "White-box" if threat == "white-box" else f"Transfer from {rows[0]['source']}"
+        yield Table(
+            f"{title}: accuracy (%) on {results['clouds']}",
+            ["Model", "Defence", "clean", *names],
+            [[row["model"], row["defense"], *_accuracies(row)] for row in rows],
+        )
+        if bare := [row for row in rows if row["defense"] == "none"]:
+            yield Table(
+                f"{title}: target hits (%) / mean distance, undefended",
+                ["Model", *names],
+                [[row["model"], *map(_hits_and_distance, row["attacks"].values())] for row in bare],
+            )
+
+
+def _accuracies(row: dict[str, Any]) -> list[str]:
+    scores = [row["clean"], *(attack["accuracy"] for attack in row["attacks"].values())]
+    return [f"{100 * score:.1f}" for score in scores]
+
+
+def _hits_and_distance(scores: dict[str, Any]) -> str:
+    hits = "-" if scores["target_hits"] is None else f"{100 * scores['target_hits']:.1f}"
+    return f"{hits} / {scores['distance']:.2g}"

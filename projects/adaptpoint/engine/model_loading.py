@@ -1,0 +1,65 @@
+"""Loading a checkpoint's weights, and building their model from the checkpoint alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from ..errors import InputError, require
+from ..io.files import PathLike
+from ..models import TaskModel
+from ..registry import MODELS
+from .checkpoint_format import Checkpoint, model_weights, read_checkpoint, weights_under
+from .trust import check_names
+
+_TESTING_STEPS = ("type", "defenses", "test_transforms", "front_end")
+
+
+def load_weights(model: nn.Module, weights: Mapping[str, Tensor], origin: PathLike) -> None:
+    """Load strictly, or say how the weights are those of another model."""
+    state = model.state_dict()
+    faults = [f"it lacks {key}" for key in state if key not in weights]
+    faults += [f"it has an extra {key}" for key in weights if key not in state]
+    faults += [
+        f"its {key} has shape {tuple(weights[key].shape)}, not {tuple(values.shape)}"
+        for key, values in state.items()
+        if key in weights and weights[key].shape != values.shape
+    ]
+    if faults:
+        more = f" (and {len(faults) - 1} more differences)" if len(faults) > 1 else ""
+        raise InputError(f"{origin}: is a checkpoint for another model: {faults[0]}{more}")
+    # Passing the model's own dict keeps the version marks that some torch modules look for.
+    state.update(weights)
+    model.load_state_dict(state)
+
+
+def load_backbone(model: Any, checkpoint: Checkpoint, origin: PathLike) -> None:
+    """Load the backbone alone, strictly."""
+    load_weights(model.backbone, weights_under(checkpoint["state_dict"], "backbone."), origin)
+
+
+def check_has_head(checkpoint: Checkpoint, origin: PathLike) -> None:
+    require(
+        not checkpoint["meta"].get("backbone_only"),
+        f"{origin}: holds a pretrained backbone only; start training from it with --finetune",
+    )
+
+
+def load_model(path: PathLike) -> tuple[TaskModel, dict[str, Any]]:
+    """A checkpoint's model with its test-time preprocessing, for inference, and its `meta`."""
+    checkpoint = read_checkpoint(path)
+    check_has_head(checkpoint, path)
+    stored = checkpoint["meta"]["model"]
+    require("type" in stored, f"{path}: its model was not built from a config; load its state_dict")
+    try:
+        steps = stored.get("data_preprocessor", {})
+        config = stored | {"data_preprocessor": {k: steps[k] for k in _TESTING_STEPS if k in steps}}
+        check_names(config, path)
+        model = MODELS.build(config)
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"{path}: its description of the model is damaged ({error!r})") from error
+    require(isinstance(model, TaskModel), f"{path}: holds no task model")
+    load_weights(model, model_weights(checkpoint), path)
+    return model.eval().requires_grad_(False), checkpoint["meta"]

@@ -1,0 +1,47 @@
+import random
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.dist import get_rank
+from mmengine.runner import EpochBasedTrainLoop
+
+from ..geometry.draws import derived_seed
+from ..registry import LOOPS
+from .methods import attach_method
+from .optim import each_wrapper
+
+
+@LOOPS.register_module()
+class SeededTrainLoop(EpochBasedTrainLoop):
+    """Trains the model, by the config's `method` if it has one.
+
+    Each epoch depends on nothing but the weights, the optimisers and the run's seed: random state
+    is seeded from the epoch and the rank, and accumulated gradients are applied by the epoch's end.
+    So a checkpoint needs to hold neither for a run to resume exactly.
+
+    Args:
+        runner: mmengine's or ours.
+        **options: Those of mmengine's `EpochBasedTrainLoop`, such as `max_epochs`.
+    """
+
+    def __init__(self, runner: Any, **options: Any) -> None:
+        super().__init__(runner, **options)
+        self.method = attach_method(runner)
+
+    def run_epoch(self) -> None:
+        seed = derived_seed(self.runner.seed, self.epoch, get_rank())
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.manual_seed(seed)
+        for wrapper in each_wrapper(self.runner.optim_wrapper):
+            wrapper.initialize_count_status(self.runner.model, 0, len(self.dataloader))
+        super().run_epoch()
+
+    def run_iter(self, idx: int, data_batch: Any) -> None:
+        runner, step = self.runner, {"batch_idx": idx, "data_batch": data_batch}
+        runner.call_hook("before_train_iter", **step)
+        trainer = runner.model if self.method is None else self.method
+        outputs = trainer.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        runner.call_hook("after_train_iter", outputs=outputs, **step)
+        self._iter += 1
