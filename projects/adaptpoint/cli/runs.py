@@ -151,9 +151,13 @@ def convert(args: Namespace) -> None:
 def list_configs(args: Namespace) -> None:
     """Show the words that config names are made of, or print one config."""
     if args.config:
+        from mmengine.config import Config
+
         from ..apis import load_config
 
-        print(load_config(args.config, options=args.cfg_options).pretty_text, end="")
+        print(
+            Config(load_config(args.config, options=args.cfg_options).to_dict()).pretty_text, end=""
+        )
         return
     print("A config's name is <method>_<backbone>_<dataset>, of any of these words.\n")
     lists = {f"{kind}s": catalog.words(kind) for kind in catalog.WORD_FOLDERS}

@@ -32,7 +32,8 @@ class RunConfig(Config):
     @classmethod
     def of(cls, settings: Any, filename: str, name: str, is_named: bool) -> "RunConfig":
         """Wrap a dict of settings. `filename` is for messages, and need not exist."""
-        cfg = cls(settings, cfg_text=f"# {name}\n", filename=filename)
+        # mmengine writes a config out four times in a run, and formatting it is slow.
+        cfg = cls(settings, cfg_text=f"# {name}\n", filename=filename, format_python_code=False)
         flat = flatten(cfg)
         cfg.remember(Origin(name, is_named, flat, flat))
         return cfg
