@@ -20,7 +20,7 @@ _DUSTY_SHARE = 0.02
 _LINK = 0.35  # in half-widths of the object
 # Beyond a gap of this ratio in the distances from the centre, up to this share is a far clump.
 _GAPS = ((1.7, 0.02), (3.0, 0.2))
-_FLOOR_THICKNESS, _FLOOR_MARGIN = 0.035, 0.02  # in half-widths of the cloud
+_FLOOR_THICKNESS, _FLOOR_MARGIN, _LOWEST_OBJECT = 0.035, 0.02, 0.2  # in half-widths of the cloud
 _FLOOR_SHARES = 0.08, 0.95
 _HUGE = 1e30
 
@@ -160,6 +160,7 @@ def above_floor(xyz: Tensor, among: Tensor) -> Tensor:
     share = 1 - above.sum(1, keepdim=True) / among.sum(1, keepdim=True)
     is_floor = (
         (margins[:, 0].minimum(margins[:, 2]) > _FLOOR_MARGIN * half_width)
+        & (high[:, UP] - low[:, UP] > _LOWEST_OBJECT * half_width)
         & (level < _FLOOR_THICKNESS * half_width)
         & (share > _FLOOR_SHARES[0])
         & (share < _FLOOR_SHARES[1])

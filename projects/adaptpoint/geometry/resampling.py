@@ -20,14 +20,24 @@ def even_picks(xyz: Tensor, count: int, outlier_ratio: float) -> Tensor:
     # The median leaves out piles of coinciding points.
     middle = ((spacing == 0).sum(1, keepdim=True) + xyz.shape[1] - 1) // 2
     inlier = spacing <= outlier_ratio * spacing.gather(1, argsort(spacing).gather(1, middle))
-    # Outliers become copies of one inlier, which sampling then leaves for last.
-    stand_in = inlier.float().argmax(1, keepdim=True)
-    index = torch.arange(xyz.shape[1], device=xyz.device).where(inlier, stand_in)
-    picks = index.gather(1, farthest_point_sample(gather(xyz, index), count))
-    return picks.gather(1, torch.arange(count, device=xyz.device) % inlier.sum(1, keepdim=True))
+    return even_picks_among(xyz, inlier, count)
 
 
 def smoothed(xyz: Tensor, places: Tensor, width: float) -> Tensor:
     """Move (B, M, 3) places to the mean of the nearby points, under a Gaussian of that `width`."""
     squared, index = knn(xyz, places, min(_SMOOTHING_NEIGHBORS, xyz.shape[1]))
+    return gaussian_mean(xyz, squared, index, width)
+
+
+def even_picks_among(xyz: Tensor, among: Tensor, count: int) -> Tensor:
+    """(B, count) farthest-point picks of the points in a (B, N) mask, repeated if too few."""
+    # The others become copies of one of them, which sampling then leaves for last.
+    stand_in = among.float().argmax(1, keepdim=True)
+    index = torch.arange(xyz.shape[1], device=xyz.device).where(among, stand_in)
+    picks = index.gather(1, farthest_point_sample(gather(xyz, index), count))
+    return picks.gather(1, torch.arange(count, device=xyz.device) % among.sum(1, keepdim=True))
+
+
+def gaussian_mean(xyz: Tensor, squared: Tensor, index: Tensor, width: float) -> Tensor:
+    """(B, M, 3) means of the points at a (B, M, k) index, weighted by their squared distances."""
     return neighbor_sum(xyz, index, (squared / (-2 * width**2)).softmax(2))

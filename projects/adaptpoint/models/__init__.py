@@ -7,6 +7,7 @@ from .decoders import Decoder
 from .heads import ClassificationHead, PartHead
 from .method import Method, frozen
 from .pointaugment import PointAugment
+from .pointwise import PointwiseClassifier
 from .preprocessor import CloudPreprocessor
 from .segmenter import PartSegmenter
 from .task import TaskModel

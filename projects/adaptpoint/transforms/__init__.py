@@ -1,6 +1,7 @@
 """Registered steps for dataset pipelines and for whole batches on the device."""
 
 from .base import CloudTransform
+from .choices import OnSomeClouds, RandomMirror, RandomSubset
 from .conventional import (
     ConvDA,
     RandDrop,
@@ -17,6 +18,7 @@ from .mixing import PointCutMix, PointMixup, RSMix
 from .pointwolf import PointWOLF
 from .preparation import (
     AppendHeight,
+    CleanSample,
     EvenSample,
     FarthestPointResample,
     NormalizePoints,

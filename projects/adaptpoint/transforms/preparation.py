@@ -4,10 +4,10 @@ import torch
 
 from ..batch import Batch, take_points, with_xyz, xyz_of
 from ..errors import require
-from ..geometry import frames
+from ..geometry import frames, outliers
 from ..geometry.draws import Draws
-from ..geometry.resampling import even_picks, smoothed
-from ..ops import farthest_point_sample
+from ..geometry.resampling import even_picks, even_picks_among, gaussian_mean, smoothed
+from ..ops import farthest_point_sample, gather
 from ..registry import TRANSFORMS
 from .base import CloudTransform
 
@@ -83,3 +83,69 @@ class EvenSample(CloudTransform):
             if self.smoothing
             else batch
         )
+
+
+@TRANSFORMS.register_module()
+class CleanSample(CloudTransform):
+    """The robust front end: evenly spread points of the object alone, in the unit ball.
+
+    Repeats count once and outliers go before anything is measured, so neither decides the sample,
+    its centre or its scale. Too few points repeat. Use it in training and in testing alike, on
+    clouds about the size of the unit ball.
+
+    Args:
+        count: How many points to give.
+        outlier_ratio: An outlier has over this many times the cloud's typical spacing, and is not
+            part of a sparse line or sheet.
+        smoothing: Each pick moves to the mean of its nearest points, under a Gaussian this wide.
+        remove_floor: Whether a level sheet under the object goes too, if it juts out on all sides.
+        height_channel: A channel of `points` that `AppendHeight` filled. It is shifted so that it
+            counts from the lowest point that is no outlier.
+    """
+
+    def __init__(
+        self,
+        count: int = 384,
+        outlier_ratio: float = 2.5,
+        smoothing: float = 0.055,
+        remove_floor: bool = False,
+        height_channel: int | None = None,
+    ) -> None:
+        require(
+            count > 0 and outlier_ratio >= 1 and smoothing >= 0,
+            "CleanSample needs count > 0, outlier_ratio >= 1 and smoothing >= 0",
+        )
+        require(
+            height_channel is None or height_channel >= 3,
+            f"CleanSample's height_channel comes after xyz, so it cannot be {height_channel}",
+        )
+        self.count, self.outlier_ratio, self.smoothing = count, outlier_ratio, smoothing
+        self.remove_floor, self.height_channel = remove_floor, height_channel
+
+    def apply(self, batch: Batch) -> Batch:
+        if (size := int(batch["points"].shape[1])) < outliers.NEIGHBORS:
+            rows = torch.arange(outliers.NEIGHBORS, device=batch["points"].device) % size
+            batch = take_points(batch, rows.expand(len(batch["points"]), -1))
+        xyz = xyz_of(batch).contiguous()
+        fixed = xyz.detach()
+        kept = outliers.distinct(fixed)
+        nearby = outliers.neighborhoods(fixed, kept)
+        kept = kept & outliers.inliers(outliers.texture(fixed, kept, nearby), self.outlier_ratio)
+        if self.remove_floor:
+            kept = outliers.above_floor(fixed, kept)
+        picks = even_picks_among(fixed, kept, self.count)
+        batch = take_points(batch, picks)
+        sample = xyz_of(batch)
+        if self.smoothing:
+            squared, rows = (gather(values, picks) for values in nearby)
+            sample = gaussian_mean(xyz, squared, rows, self.smoothing)
+        return self._grounded(with_xyz(batch, frames.normalize(sample)))
+
+    def _grounded(self, batch: Batch) -> Batch:
+        if (channel := self.height_channel) is None:
+            return batch
+        points = batch["points"]
+        require(channel < points.shape[2], f"CleanSample: the points have no channel {channel}")
+        before, height, after = points.tensor_split([channel, channel + 1], 2)
+        height = height - height.amin(1, keepdim=True)
+        return {**batch, "points": torch.cat([before, height, after], 2)}

@@ -6,6 +6,7 @@ from .gdanet import GDANet
 from .paconv import PAConv
 from .pct import PCT, RPC
 from .pointbert import PointBERT
+from .pointlite import PointLite
 from .pointmae import PointMAE
 from .pointmlp import PointMLP
 from .pointnet import PointNet

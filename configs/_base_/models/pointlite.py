@@ -1,0 +1,1 @@
+model = dict(type="Classifier", backbone=dict(type="PointLite"), head=dict())
