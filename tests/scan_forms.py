@@ -16,7 +16,9 @@ def table(row="{x} {y} {z}", head="", end="\n", decimal="."):
         }
         for point in XYZ
     )
-    return (head + "".join(row.format(n=n, **own) + end for n, own in enumerate(cells))).encode()
+    return (
+        head + "".join(row.format(n=n, **row_cells) + end for n, row_cells in enumerate(cells))
+    ).encode()
 
 
 TEXTS = {
@@ -39,6 +41,22 @@ TEXTS = {
     "pandas.csv": table("{x},{y},{z}", "0,1,2\n"),
     "cloudcompare.txt": table("{y} {x} {z}", "//Y X Z\n60\n"),
     "survey.csv": table("{n},{y},{x},{z}", "Point,Northing,Easting,Elevation\n"),
+    "survey letters.csv": table("{n},{y},{x},{z},TREE", "P,N,E,Z,D\n"),
+    "units row.csv": table("{n},{x},{y},{z}", "time,pos_x,pos_y,pos_z\ns,m,m,m\n"),
+    "labelled comment.txt": table("{z} {y} {x}", "# columns: z y x\n"),
+    "three words.txt": table(head="# my point cloud\n"),
+    "three-word title.txt": table(head="Scan of car\n"),
+    "origin.txt": table(head="Origin 10 20 30\n"),
+    "matlab.txt": table(head="% made in 2024\n"),
+    "blank first column.csv": table(",{x},{y},{z}"),
+    "aligned with tabs.txt": table("\t{x}\t\t{y}\t\t{z}"),
+    "note with a comma.tsv": table("{x}\t{y}\t{z}\trooms 1,2"),
+    "row names.txt": table("{n} {x} {y} {z}", "x y z\n"),
+    "latin-1 names.csv": b"x,y,z,H\xf6he\n# M\xfcller\n"
+    + table("{x},{y},{z},S").replace(b"S", b"\xdf"),
+    "joined.csv": table("{x},{y},{z}", "x,y,z\n") + b"x,y,z\n",
+    "some notes.txt": table().replace(b"\n", b" by the gate\n", 3),
+    "stray quote.csv": table("{x},{y},{z},pipe").replace(b"pipe", b'"pipe', 1),
 }
 
 

@@ -1,8 +1,10 @@
 """Every link here is to a server on 127.0.0.1."""
 
+import gzip
 import hashlib
 import http.server
 import shutil
+import signal
 import tarfile
 import threading
 import zipfile
@@ -14,6 +16,7 @@ import torch
 
 from adaptpoint import apis
 from adaptpoint.datasets.suite_kinds import suite_kind
+from adaptpoint.io import archives
 from adaptpoint.registry import DATASETS
 from adaptpoint.releases import RELEASES
 from helpers import refusal, run, shapes, write_h5, write_scanobjectnn
@@ -42,10 +45,10 @@ class Handler(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def server():
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as own:
-        threading.Thread(target=own.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{own.server_port}"
-        own.shutdown()
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as local:
+        threading.Thread(target=local.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{local.server_port}"
+        local.shutdown()
 
 
 def write_release(name, folder, count=3):
@@ -139,6 +142,36 @@ def test_a_faulty_archive_is_named_and_leaves_nothing(capsys):
     ):
         assert message in refusal(capsys, "fetch", name, "--from", source)
         assert not any(Path("data").iterdir())
+
+
+def test_a_tar_with_a_flipped_bit_or_cut_in_a_header_is_refused(capsys):
+    content = bytearray(packed("modelnet40", "tar").read_bytes())
+    with tarfile.open("a.tar") as archive:
+        last = archive.getmembers()[-1]
+    Path("cut.tar").write_bytes(content[: last.offset + 100])
+    flipped = bytearray(gzip.compress(content, 0))  # stored, so only the checksum can tell
+    flipped[last.offset_data + last.size // 2] ^= 1
+    Path("flipped.tar.gz").write_bytes(flipped)
+    for source in ("cut.tar", "flipped.tar.gz"):
+        line = refusal(capsys, "fetch", "modelnet40", "--from", source)
+        assert f"{source}: is truncated or damaged" in line and not any(Path("data").iterdir())
+
+
+def test_scanobjectnns_main_split_is_taken_alone_but_no_other_split(capsys):
+    folder = write_scanobjectnn(Path("main_split_nobg"), 3)
+    assert "holds no main_split/" in refusal(capsys, "fetch", "scanobjectnn", "--from", folder)
+    root, count, _ = apis.fetch("scanobjectnn", folder.rename("main_split"))
+    assert root == Path("data/h5_files/main_split") and count == len(list(root.iterdir())) + 1
+
+
+def test_a_terminated_fetch_leaves_nothing(monkeypatch):
+    def terminated(*_):
+        signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
+
+    monkeypatch.setattr(archives, "check_space", terminated)
+    with pytest.raises(SystemExit, match="143"):
+        apis.fetch("modelnet40", packed("modelnet40"))
+    assert not any(Path("data").iterdir()) and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 def test_of_several_suites_the_named_one_is_taken(capsys):

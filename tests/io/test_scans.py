@@ -10,8 +10,8 @@ from torch.testing import assert_close
 from adaptpoint.errors import InputError
 from adaptpoint.geometry.scans import sample_scan
 from adaptpoint.io import limits
-from adaptpoint.io.scans import read_scan
-from scan_forms import TEXTS, WRITERS, XYZ
+from adaptpoint.io.scans import checked_scan, read_scan, scan_files
+from scan_forms import TEXTS, WRITERS, XYZ, table
 
 
 @pytest.mark.parametrize("name", TEXTS)
@@ -46,6 +46,13 @@ def test_each_format_reads_whole_and_is_refused_when_cut_short(tmp_path, name):
         (b"x,y,z\n1,5,2,5,3,5\n4,5,5,5,6,5\n", "header has 3 columns, but its rows have 6"),
         (b"x y depth\n1 2 3\n4 5 6\n", "some of the columns"),
         (b"1 5 5 5\n2 6 5 5\n3 1 1 1\n4 0 1 2\n", "first column counts the rows"),
+        (b"time,a,b,c\n9,1,2,3\n9,4,5,6\n", "names no x, y and z: 'time', 'a'.*--columns"),
+        (b"V1;V2;V3\n1;2;3\n4;5;6\n", "names no x, y and z"),
+        (b"Time of flight,a,b,c\n9,1,2,3\n9,4,5,6\n", "names no x, y and z"),
+        (b"# range azimuth tilt\n1 2 3\n4 5 6\n", "names no x, y and z"),
+        (b"# stamp a b c\n9 1 2 3\n9 4 5 6\n", "names no x, y and z"),
+        (b"Lat,Lon,Alt\n47,8,3\n48,9,6\n", "degrees of longitude"),
+        (b"P1 1 2 3\nP2 4 5 6\n", "line 1 has a coordinate.*--columns"),
         (b"1 2 3\n1 2 3\n", "one position"),
         ("1 2 3".encode("utf-16"), "not UTF-8"),
     ],
@@ -102,6 +109,70 @@ def test_the_limit_is_checked_before_parsing(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MOST_BYTES", 10_000)
     with pytest.raises(InputError, match="over the limit"):
         read_scan(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("columns", ["c,B,a", "_,z,y,x", ["stamp", "Z", "Y", "X"]])
+def test_columns_are_picked_by_name_or_listed_in_order(tmp_path, columns):
+    (tmp_path / "a.csv").write_bytes(table("7,{z},{y},{x}", "stamp,a,b,c\n"))
+    WRITERS["a.ply"](tmp_path / "a.ply")  # in the same folder, and naming its own axes
+    for path in tmp_path.iterdir():
+        assert np.array_equal(read_scan(path, columns).xyz, XYZ)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "message"),
+    [
+        ("a.csv", "1,2,3", "--columns takes"),
+        ("a.csv", "a,b", "--columns takes"),
+        ("a.csv", "a,b,d", "but it has 'a', 'b', 'c'"),
+        ("a.csv", "_,x,y,z", "has 3 columns, but --columns names 4"),
+        ("a.npy", "a,b,c", "has no header"),
+        ("a.bin", "7", "does not have the 7 float32 values"),
+    ],
+)
+def test_columns_that_do_not_fit_are_refused(tmp_path, name, columns, message):
+    (tmp_path / "a.csv").write_bytes(table("{x},{y},{z}", "a,b,c\n"))
+    np.save(tmp_path / "a.npy", XYZ)
+    np.float32(XYZ).tofile(tmp_path / "a.bin")
+    with pytest.raises(InputError, match=message):
+        read_scan(tmp_path / name, columns)
+
+
+@pytest.mark.parametrize("axes", [[0, 1, 2], [1, 2, 0]])
+def test_degrees_are_refused_but_a_thin_pole_is_not(axes):
+    car = np.random.default_rng(0).random((200, 3)) * [4, 2, 1.5]
+    in_degrees = car / [76_000, 111_000, 1] + [-122.3, 47.6, 30]
+    with pytest.raises(InputError, match="degrees of longitude"):
+        checked_scan(np.vstack([in_degrees, [0, 0, 0]])[:, axes], "an array")
+    for pole in (car * [0.02, 0.02, 10] + [8, 47, 0], car * [1e-4, 1e-4, 1]):
+        assert np.array_equal(checked_scan(pole[:, axes], "an array").xyz, pole[:, axes])
+
+
+def test_an_array_is_read_by_its_shape(tmp_path):
+    assert np.array_equal(checked_scan(XYZ.T, "an array").xyz, XYZ)
+    across, down = np.meshgrid(np.arange(320.0), np.arange(4.0))
+    organised = np.stack([across, down, np.sin(across / 50)], 2)
+    np.save(tmp_path / "a.npy", organised)
+    assert np.array_equal(read_scan(tmp_path / "a.npy").xyz, organised.reshape(-1, 3))
+    for array, message in (
+        (np.random.default_rng(0).random((4, 320, 3)), "4 separate clouds"),
+        (np.ones((8, 8, 3), np.uint8), "colour image"),
+        (np.vstack([XYZ.T, XYZ.T]), "transpose it"),
+    ):
+        np.save(tmp_path / "a.npy", array)
+        with pytest.raises(InputError, match=message):
+            read_scan(tmp_path / "a.npy")
+
+
+def test_a_link_adds_neither_other_classes_nor_copies(tmp_path):
+    for name in ("scans/car/a.xyz", "scans/tree/b.xyz", "elsewhere/c.xyz"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    car = tmp_path / "scans/car"
+    links = {"all": "..", "here": ".", "top": "../..", "more": "../../elsewhere", "same": "more"}
+    for name, target in links.items():
+        (car / name).symlink_to(target)
+    assert list(scan_files(car)) == [car / "a.xyz", car / "more/c.xyz"]
 
 
 def test_a_pickled_array_is_not_unpickled(tmp_path):

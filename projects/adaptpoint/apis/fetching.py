@@ -1,7 +1,12 @@
 """Getting a benchmark's files to where the configs look for them."""
 
 import os
+import re
+import signal
 import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +19,8 @@ from ..io.files import PathLike
 from ..registry import DATASETS
 from ..releases import RELEASES, Release
 
+_OTHER_SPLITS = re.compile(r"nobg|split\d")  # of ScanObjectNN
+
 
 class Fetched(NamedTuple):
     root: Path  # for --data-root, or for a suite --corrupted-root
@@ -24,8 +31,13 @@ class Fetched(NamedTuple):
 def fetch(name: str, source: PathLike | None = None, out: PathLike = "data") -> Fetched:
     """Lay a benchmark out under `out`, from its own link or from `source`.
 
-    `source` is a zip or tar file, a folder, or an http(s) URL. The benchmark's folder appears only
-    once training could read all of it. One that is there already is checked, and never changed.
+    The benchmark's folder appears only once training could read all of it. One that is there
+    already is checked, and never changed.
+
+    Args:
+        name: one of `releases.RELEASES`.
+        source: a zip or tar file, a folder, or an http(s) URL. None takes the benchmark's link.
+        out: the folder in which the benchmark's own is made.
     """
     require(name in RELEASES, f"unknown benchmark {name!r}; choose from {', '.join(RELEASES)}")
     release, folder = RELEASES[name], Path(out, RELEASES[name].folder)
@@ -39,7 +51,10 @@ def fetch(name: str, source: PathLike | None = None, out: PathLike = "data") -> 
     origin = os.fspath(source or release.url or "")
     require(origin, f"{name}: has no direct link. {steps}")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=folder.parent) as scratch:
+    with (
+        _unwinding_on_sigterm(),
+        tempfile.TemporaryDirectory(prefix=".fetch-", dir=folder.parent) as scratch,
+    ):
         archive, staged = Path(origin), Path(scratch, "files")
         if origin.lower().startswith(("http://", "https://")):
             archive = Path(scratch, "download")
@@ -51,7 +66,8 @@ def fetch(name: str, source: PathLike | None = None, out: PathLike = "data") -> 
                 raise InputError(f"{error}. {steps}") from error
         try:
             with archives.opened(archive) as members:
-                archives.extract(members, _top(release, members, origin), staged)
+                top, place = _layout(release, members, origin)
+                archives.extract(members, top, staged / place)
             fetched = _checked(release, staged)
         except InputError as error:  # the scratch paths would mean nothing to the user
             message = str(error).replace(str(staged), origin).replace(str(archive), origin)
@@ -60,15 +76,52 @@ def fetch(name: str, source: PathLike | None = None, out: PathLike = "data") -> 
     return fetched._replace(root=folder / release.inner)
 
 
-def _top(release: Release, members: list[archives.Member], origin: str) -> PurePosixPath:
-    """The archive's folder that holds the release. Of several, the one that has its name."""
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """SIGTERM would end the process at once, and leave the scratch folder behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def leave(number: int, frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    signal.signal(signal.SIGTERM, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _layout(
+    release: Release, members: list[archives.Member], origin: str
+) -> tuple[PurePosixPath, str]:
+    """The archive's folder to unpack, and where it goes in the benchmark's."""
+    if tops := _tops(release.landmarks, members):
+        return _one_of(tops, release, origin), ""
+    # The inner folder alone will do, but not one of its siblings, whose files have the same names.
+    inner = [landmark.removeprefix(f"{release.inner}/") for landmark in release.landmarks]
     tops = {
-        member.name.parents[landmark.count("/")]
-        for member in members
-        for landmark in release.landmarks
-        if member.name.match(landmark)
+        top
+        for top in _tops(inner, members)
+        if not _OTHER_SPLITS.search(top.name or Path(origin).resolve().name)
     }
     require(tops, f"{origin}: holds no {' or '.join(release.landmarks)}")
+    return _one_of(tops, release, origin), release.inner
+
+
+def _tops(landmarks: Sequence[str], members: list[archives.Member]) -> set[PurePosixPath]:
+    return {
+        member.name.parents[landmark.count("/")]
+        for member in members
+        for landmark in landmarks
+        if member.name.match(landmark)
+    }
+
+
+def _one_of(tops: set[PurePosixPath], release: Release, origin: str) -> PurePosixPath:
+    """Of several folders that could hold the release, the one that has its name."""
     tops = {top for top in tops if top.name.lower().replace("-", "_") == release.folder} or tops
     require(
         len(tops) == 1,
@@ -88,7 +141,8 @@ def _checked(release: Release, folder: Path) -> Fetched:
     if release.is_suite:
         suite = StoredSuite(DATASETS.build(test | {"lazy_init": True}), root)
         count = len(suite.clean["label"])
-        remarks += ["It is a generated suite, not the benchmark."] * (suite.source == "generated")
+        if suite.source == "generated":
+            remarks.append("It is a generated suite, not the benchmark.")
     else:
         DATASETS.build(train)
         count = len(DATASETS.build(test))

@@ -27,27 +27,49 @@ class Member(NamedTuple):
 
 @contextmanager
 def opened(path: Path) -> Iterator[list[Member]]:
+    """The files in a folder, a zip file or a tar file. Damage raises `InputError`."""
     require(path.exists(), f"{path}: no such file or folder")
     try:
         if path.is_dir():
             yield [
-                _member(path, str(own.relative_to(path)), own.stat().st_size, own.open, "rb")
-                for own in sorted(path.rglob("*"))
-                if own.is_file()
+                _member(path, str(file.relative_to(path)), file.stat().st_size, file.open, "rb")
+                for file in sorted(path.rglob("*"))
+                if file.is_file()
             ]
         elif tarfile.is_tarfile(path):
             with tarfile.open(path) as tar:
-                files = [own for own in tar if own.isfile()]
-                yield [_member(path, own.name, own.size, tar.extractfile, own) for own in files]
+                yield [
+                    _member(path, entry.name, entry.size, tar.extractfile, entry)
+                    for entry in _all_entries(tar)
+                    if entry.isfile()
+                ]
         else:
             with zipfile.ZipFile(path) as archive:
-                entries = [own for own in archive.infolist() if not own.is_dir()]
-                require(not any(own.flag_bits & 1 for own in entries), f"{path}: needs a password")
+                entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+                is_locked = any(entry.flag_bits & 1 for entry in entries)
+                require(not is_locked, f"{path}: needs a password")
                 yield [
-                    _member(path, own.filename, own.file_size, archive.open, own) for own in entries
+                    _member(path, entry.filename, entry.file_size, archive.open, entry)
+                    for entry in entries
                 ]
     except (*_DAMAGED, NotImplementedError) as error:
-        raise InputError(f"{path}: is truncated, or is no zip or tar file ({error})") from error
+        raise InputError(
+            f"{path}: is truncated or damaged, or is no zip or tar file ({error})"
+        ) from error
+
+
+def _all_entries(tar: Any) -> list[tarfile.TarInfo]:
+    """tarfile stops without a word at a broken header, and never reaches gzip's checksum."""
+    try:
+        entries = tar.getmembers()
+        tar.fileobj.seek(tar.offset)
+        if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("its list of files breaks off")
+        while tar.fileobj.read(2**20):
+            pass
+    except OSError as error:  # which is what gzip and bzip2 raise for a wrong checksum
+        raise tarfile.ReadError(error) from error
+    return entries
 
 
 def _member(path: Path, name: str, size: int, read: Callable[[Any], Any], key: Any) -> Member:
@@ -62,7 +84,7 @@ def _member(path: Path, name: str, size: int, read: Callable[[Any], Any], key: A
 def extract(members: Sequence[Member], top: PurePosixPath, folder: Path) -> None:
     """Write what is under `top` into a new `folder`."""
     members = [member for member in members if member.name.is_relative_to(top)]
-    folder.mkdir()
+    folder.mkdir(parents=True)
     check_space(folder, sum(member.size for member in members))
     for member in tracked(members, "Unpacking"):
         path = folder / member.name.relative_to(top)

@@ -29,6 +29,13 @@ def read_text(path: PathLike) -> str:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
 
 
+def read_data_text(path: PathLike) -> str:
+    """Text of which only the numbers and keywords count, so a comment may hold any bytes."""
+    text = existing_file(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+    require("\0" not in text[:200], f"{path}: is not UTF-8 text; save it as UTF-8")
+    return text
+
+
 def read_lines(path: PathLike) -> list[str]:
     """The lines that are not blank, stripped."""
     return [line.strip() for line in read_text(path).splitlines() if line.strip()]

@@ -17,6 +17,7 @@ from ..errors import InputError, require
 from .files import PathLike, existing_file, replacing
 
 _LAYOUT = "adaptpoint_layout"  # an attribute with the declarations, if there is more than xyz
+_BEST_COMPRESSION = 1100  # gzip's is 1,032 to 1
 
 
 @contextmanager
@@ -32,6 +33,13 @@ def _numbers(file: h5py.File, key: str, path: PathLike) -> h5py.Dataset:
     stored = file.get(key)
     require(isinstance(stored, h5py.Dataset), f"{path}: has no '{key}' array, only {list(file)}")
     require(stored.dtype.kind in "fiu", f"{path}: '{key}' holds {stored.dtype}, not numbers")
+    # HDF5 would make up the values that a file claims and does not hold.
+    held = min(stored.id.get_storage_size(), file.id.get_filesize())
+    require(
+        stored.is_virtual or stored.external or stored.nbytes <= _BEST_COMPRESSION * held,
+        f"{path}: is damaged or unfinished: '{key}' claims the shape {stored.shape}, "
+        f"but holds only {held:,} bytes",
+    )
     return stored
 
 

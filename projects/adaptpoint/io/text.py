@@ -1,165 +1,202 @@
 """Tables of numbers as text, one point to a row."""
 
-import csv
 import math
 import re
-from collections.abc import Iterator
-from itertools import chain, islice, pairwise
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError, require
-from .files import PathLike, read_text
-
-Array = np.ndarray[Any, Any]
-
-TEXT_KINDS = (".xyz", ".txt", ".pts", ".csv", ".tsv")
-_SEPARATORS = ";|\t,"  # in the order of precedence; without any, spaces separate
-_LONGEST_PREAMBLE = 200
-_AXIS_NAMES = {"easting": "x", "east": "x", "northing": "y", "north": "y"}
-_AXIS_NAMES |= dict.fromkeys(("elevation", "elev", "height", "altitude"), "z")
-# A spreadsheet's #DIV/0! or #N/A is a faulty cell, not a comment.
-_BLANK_OR_COMMENT = re.compile(r"""[\s,;|"]*(?:$|//|#(?!N/A|[A-Z/0]+[!?]))""")
-_WINDOWS_NAN = re.compile(r"-?(?:nan\(\w+\)|1[.,]#(?:QNAN|IND|INF)0*)")  # as its printf writes it
-_UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]")
-_AXIS = re.compile(
-    r"(?:(?:pos|position|points?|coord)[ ._:]?)?([xyz])(?:[ _-]?(?:m|mm|cm|ft|pos|coord\w*))?"
+from .files import PathLike, read_data_text
+from .names import find_axes
+from .tables import NAME_IN_ORDER, Array, Table
+from .text_layout import (
+    count_numbers,
+    filled,
+    find_first_row,
+    find_header,
+    has_content,
+    number,
+    separator_of,
+    split_cells,
 )
 
+TEXT_KINDS = (".xyz", ".txt", ".pts", ".csv", ".tsv", ".asc", ".xyzn", ".xyzrgb")
+# The columns that an extension implies, by the width of the rows.
+_CONVENTIONS = {
+    (".pts", 4): "x y z intensity",
+    (".pts", 7): "x y z intensity red green blue",
+    (".xyzn", 6): "x y z nx ny nz",
+    (".xyzrgb", 6): "x y z red green blue",
+}
+_DECIMAL_COMMA, _DECIMAL_POINT = re.compile(r",(?<=\d,)(?=\d)"), re.compile(r"\.(?<=\d\.)\d")
 
-class TextTable:
-    """The rows of at least `columns` numbers in a file, at most the first `rows` of them.
+
+class TextTable(Table):
+    """The rows of numbers in a text file.
 
     Title, header and count lines may come before them, and blank rows and comments anywhere. A
-    comma is a decimal mark where something else separates the cells. `values` is float64, with NaN
-    where a cell is empty or holds text, which `is_text` marks.
+    comma is a decimal mark where something else separates the cells.
+
+    Args:
+        path: the file.
+        columns: the fewest numbers that make a row.
+        rows: read only so many, the first. None reads all.
     """
 
-    def __init__(self, path: PathLike, columns: int, rows: int | None = None) -> None:
-        self.path, self.lines = path, read_text(path).split("\n")
-        self.start = self._first_row(columns)
-        self.separator = _separator(self.lines[self.start])
-        self.names = self._header()
-        body = [line for _, line in islice(self._rows(), rows)]
-        if self.separator != "," and re.search(r"\d,\d", text := "\n".join(body)):
-            require(
-                not re.search(r"\d\.\d", text),
-                f"{path}: has both '.' and ',' inside numbers; write decimals with '.', "
-                "and no thousands marks",
-            )
-            body = text.replace(",", ".").split("\n")
-        try:
-            self.values = np.loadtxt(
-                body, delimiter=self.separator, quotechar='"', ndmin=2, comments=None
-            )
-            self.is_text = np.zeros_like(self.values, bool)
-        except ValueError:  # some cell is empty or text, which matters only if it is a coordinate
-            cells = self._cell_by_cell(len(body))
-            self.values, self.is_text = cells.astype(float), np.equal(cells, None)  # type: ignore[call-overload]
+    def __init__(self, path: PathLike, columns: int = 3, rows: int | None = None) -> None:
+        super().__init__(path, [])
+        text = read_data_text(path)
+        self.lines = text.removesuffix("\n").split("\n")
+        self.start = find_first_row(path, self.lines, columns)
+        self.separator = separator_of(self.lines[self.start])
+        self.first_cells = split_cells(self.lines[self.start], self.separator)
+        self.header = find_header(self.lines[: self.start], self.first_cells, self.separator)
+        self.columns = self._parse(rows)
+        self.names = self._fitted_names() if self.header else []
+        convention = _CONVENTIONS.get((Path(path).suffix.lower(), len(self.columns)))
+        if convention and not self.header and not self.numbers_the_rows(0, [1, 2]):
+            self.names = convention.split()
 
-    def xyz(self, finite: bool = True) -> Array:
-        """The columns that the header names x, y and z, or else the first three.
+    @property
+    def values(self) -> Array:
+        """(N, columns) float64, with NaN where a cell is empty or holds text."""
+        return np.stack([_as_numbers(cells)[0] for cells in self.columns], 1)
 
-        Without `finite`, NaN and infinity pass where the file spells them out.
-        """
-        numbers = self._named_columns() if self.names else self._leading_columns()
-        xyz = self.values[:, numbers]
-        faulty = ~np.isfinite(xyz) if finite else self.is_text[:, numbers]
-        if len(broken := np.flatnonzero(faulty.any(1))):
-            number, line = next(islice(self._rows(), broken[0], None))
-            raise InputError(
-                f"{self.path}: line {number} has a coordinate that is missing or is not a finite "
-                f"number: {line.strip()[:60]!r}"
-            )
+    def xyz(self) -> Array:
+        """(N, 3) float64 `positions`, all of which must be finite."""
+        xyz = self.positions()
+        self._check_coordinates(~np.isfinite(xyz))
         return xyz
 
-    def _named_columns(self) -> list[int]:
-        require(
-            all(self.names.count(axis) == 1 for axis in "xyz"),
-            f"{self.path}: its header names some of the columns x, y and z, "
-            "but not each of them once",
-        )
-        numbers = [self.names.index(axis) for axis in "xyz"]
-        named, found = len(self.names), len(_filled(_cells(self.lines[self.start], self.separator)))
-        # Names with spaces, or empty last cells, make a header wider without moving x, y and z.
-        fits = named == found or (
-            named > found > max(numbers) and (self.separator or max(numbers) < 3)
-        )
-        require(fits, f"{self.path}: its header has {named} columns, but its rows have {found}")
-        return numbers
+    def column(self, place: int) -> Array:
+        """float64 if every cell that is filled holds a number, and else strings."""
+        cells = self.columns[place]
+        if cells.dtype != object:
+            return cells
+        values, is_text = _as_numbers(cells)
+        if not any(cell.strip() for cell in cells[is_text]):
+            return values
+        return np.array([cell.strip() for cell in cells], str)
 
-    def _leading_columns(self) -> list[int]:
-        first = self.values[:, 0]
-        require(
-            self.values.shape[1] == 3 or len(first) < 4 or (np.diff(first) != 1).any(),
-            f"{self.path}: its first column counts the rows; "
-            "add a header line that names x, y and z",
-        )
-        return [0, 1, 2]
-
-    def _rows(self) -> Iterator[tuple[int, str]]:
-        numbered = enumerate(islice(self.lines, self.start, None), self.start + 1)
-        return ((number, line) for number, line in numbered if _has_content(line))
-
-    def _first_row(self, columns: int) -> int:
-        head = (
-            (n, line) for n, line in enumerate(self.lines[:_LONGEST_PREAMBLE]) if _has_content(line)
-        )
-        split = ((n, _cells(line, _separator(line))) for n, line in head)
-        earlier: list[tuple[int, list[str]]] = []
-        for (start, cells), (_, following) in pairwise(chain(split, [(0, [])])):
-            # pandas names its columns 0, 1, 2, ... unless told otherwise.
-            counts_up = [cell for cell in cells if cell] == list(
-                map(str, range(_count_numbers(cells)))
-            )
-            is_pandas_header = counts_up and columns > 1 and "." in "".join(following)
-            leads = _count_numbers(cells[:columns]) == columns or len(following) == len(cells)
-            if _count_numbers(cells) >= columns and leads and not is_pandas_header:
-                # A faulty row just before must be reported, not skipped as a title.
-                for number, other in reversed(earlier):
-                    if (
-                        len(other) != len(cells)
-                        or not 0 < _count_numbers(other) == _count_numbers(cells) - 1
-                    ):
-                        break
-                    start = number
-                return start
-            earlier.append((start, [] if is_pandas_header else cells))
-        raise InputError(f"{self.path}: has no row of {columns} or more numbers")
-
-    def _header(self) -> list[str]:
-        """The last line before the rows that names two axes. `X (m)` and `pos.x` both name x."""
-        for line in reversed(self.lines[: self.start]):
-            line = _UNIT.sub("", line.lstrip("#/% ").lower())
-            cells = _filled(
-                _cells(
-                    line,
-                    self.separator
-                    if self.separator and self.separator in line
-                    else _separator(line),
-                )
-            )
-            names = [match[1] if (match := _AXIS.fullmatch(cell)) else cell for cell in cells]
-            names = [
-                name if _AXIS_NAMES.get(name) in names else _AXIS_NAMES.get(name, name)
-                for name in names
-            ]
-            if len({"x", "y", "z"} & set(names)) >= 2 and not _count_numbers(names):
-                return names
-        return []
-
-    def _cell_by_cell(self, rows: int) -> Array:
-        table: list[list[float | None]] = []
-        for number, line in islice(self._rows(), rows):
-            table.append([_number(cell) for cell in _cells(line, self.separator)])
-            found, wanted = len(table[-1]), len(table[0])
+    def numbers(self, places: Sequence[int]) -> Array:
+        """NaN and infinity pass where the file spells them out. An empty cell or text does not."""
+        chosen = [self.columns[place] for place in places]
+        unparsed = "\n".join("\n".join(cells) for cells in chosen if cells.dtype == object)
+        if _DECIMAL_COMMA.search(unparsed):
+            has_fractions = any((cells % 1 > 0).any() for cells in chosen if cells.dtype != object)
             require(
-                found == wanted,
-                f"{self.path}: line {number} has {found} values, "
-                f"but line {self.start + 1} has {wanted}",
+                not has_fractions and not _DECIMAL_POINT.search(unparsed),
+                f"{self.origin}: has both '.' and ',' inside numbers; write decimals with '.', "
+                "and no thousands marks",
             )
-        return np.array(table, object)
+        values, is_text = zip(*map(_as_numbers, chosen), strict=True)
+        if any(cells.dtype == object for cells in chosen):
+            self._check_coordinates(np.stack(is_text, 1))
+        return np.stack(values, 1)
+
+    def filled_columns(self) -> list[int]:
+        return [
+            place
+            for place, cells in enumerate(self.columns)
+            if cells.dtype != object or any(cell.strip() for cell in cells)
+        ]
+
+    def rows(self) -> Iterator[tuple[int, str]]:
+        """Each row's place in `lines`, and its text."""
+        header = self.lines[self.header.line] if self.header else None  # joined files repeat it
+        has_counts = Path(str(self.origin)).suffix.lower() == ".pts" and len(self.first_cells) > 1
+        for place, line in enumerate(islice(self.lines, self.start, None), self.start):
+            starts_another_scan = has_counts and line.strip().isdecimal()
+            if has_content(line) and line != header and not starts_another_scan:
+                yield place, line
+
+    def _check_coordinates(self, faulty: Array) -> None:
+        if not faulty.any():
+            return
+        place, line = next(islice(self.rows(), np.flatnonzero(faulty.any(1))[0], None))
+        hint = f". If that column is no coordinate, {NAME_IN_ORDER}" if faulty.all(0).any() else ""
+        raise InputError(
+            f"{self.origin}: line {place + 1} has a coordinate that is missing or is not a finite "
+            f"number: {line.strip()[:60]!r}{hint}"
+        )
+
+    def _parse(self, rows: int | None) -> list[Array]:
+        """Each column as float64, or else as strings. Each try is slower, and bears with more."""
+        # A comment line would then fail to parse, and not pass for a row with a name.
+        starts_with_number = _is_float(self.first_cells[0])
+        if (
+            rows is None
+            and starts_with_number
+            and (columns := self._load(self.lines[self.start :]))
+        ):
+            return columns
+        body = [line for _, line in islice(self.rows(), rows)]
+        if self.separator != "," and not _DECIMAL_POINT.search(text := "\n".join(body)):
+            body = _DECIMAL_COMMA.sub(".", text).split("\n")
+        return self._load(body) or self._cell_by_cell(rows)
+
+    def _load(self, body: list[str]) -> list[Array] | None:
+        kinds = [
+            float if _is_float(cell) else object for cell in split_cells(body[0], self.separator)
+        ]
+        record = np.dtype([(str(place), kind) for place, kind in enumerate(kinds)])
+        try:
+            table = np.loadtxt(
+                body, record, delimiter=self.separator, quotechar='"', ndmin=1, comments=None
+            )
+        except ValueError:
+            return None
+        # An unclosed quote would swallow the rows after it.
+        if object in kinds and len(table) != len(body) - body.count(""):
+            return None
+        return [table[name] for name in record.names or ()]
+
+    def _cell_by_cell(self, rows: int | None) -> list[Array]:
+        """Rows may differ in the notes and the empty cells at their ends, but not in numbers."""
+        width = len(self.first_cells)
+        needed = max(n for n, cell in enumerate(self.first_cells, 1) if number(cell) is not None)
+        table = []
+        for place, line in islice(self.rows(), rows):
+            cells = split_cells(line, self.separator)
+            if len(cells) < needed or count_numbers(cells[width:]):
+                raise InputError(
+                    f"{self.origin}: line {place + 1} has {len(cells)} values, "
+                    f"but line {self.start + 1} has {width}"
+                )
+            table.append(cells[:width] + [""] * (width - len(cells)))
+        return list(np.array(table, object).T)
+
+    def _fitted_names(self) -> list[str]:
+        """The header's names, one for each column, or none and a `doubt`."""
+        assert self.header
+        names, width = self.header.names, len(self.columns)
+        named, found = len(names), len(filled(self.first_cells))
+        if named == found - 1 and self._has_row_names():
+            names = ["", *names]
+        elif named != found and not self._may_differ(named, found):
+            self.doubt = f"its header has {named} columns, but its rows have {found}"
+            return []
+        elif named > found and not self.separator:
+            names = names[:3]  # which of the later words belong together is unknown
+        return (names + [""] * width)[:width]
+
+    def _has_row_names(self) -> bool:
+        """R writes a name in front of each row, and none for that column in the header."""
+        first, *others = self.lines[self.start].split(self.separator)
+        is_quoted_alone = first.startswith('"') and not all('"' in cell for cell in others)
+        is_text = number(self.first_cells[0]) is None
+        return is_quoted_alone or is_text or self.numbers_the_rows(0, [1, 2])
+
+    def _may_differ(self, named: int, found: int) -> bool:
+        """Names with spaces, empty last cells and unnamed notes do not move x, y and z."""
+        assert self.header
+        if named < found:
+            return not count_numbers(self.first_cells[named:])
+        last_axis = max(find_axes(self.header.names) or [0])
+        return last_axis < (found if self.separator else 3)
 
 
 def read_xyz(path: PathLike, rows: int | None = None) -> Array:
@@ -167,43 +204,39 @@ def read_xyz(path: PathLike, rows: int | None = None) -> Array:
     return TextTable(path, 3, rows).xyz()
 
 
-def _has_content(line: str) -> bool:
-    return not _BLANK_OR_COMMENT.match(line)
+def load_rows(origin: object, lines: Sequence[str], what: str, width: int | None = None) -> Array:
+    """(N, width) float64 from the space-separated lines of a format that has a specification.
 
-
-def _separator(line: str) -> str | None:
-    bare = re.sub(r'"[^"]*"', "0", line).strip()
-    found = next((mark for mark in _SEPARATORS if mark in bare), None)
-    spaced = _cells(line, None)
-    is_spaced = (
-        found in (",", "\t")
-        and re.search(r"\d +[-+.\d]", bare)
-        and _count_numbers(spaced) == len(spaced)
-    )
-    return None if is_spaced else found
-
-
-def _cells(line: str, separator: str | None) -> list[str]:
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
-    line = line if separator else line.strip()
-    return [
-        cell.strip()
-        for cell in next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
-    ]
-
-
-def _filled(cells: list[str]) -> list[str]:
-    """Without the empty cells at the end."""
-    return cells[: max((n for n, cell in enumerate(cells, 1) if cell), default=0)]
-
-
-def _number(cell: str) -> float | None:
+    With a `width`, whatever follows in a line is ignored. Without, all lines must be alike.
+    """
+    if not lines:
+        return np.empty((0, width or 0))
     try:
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        return np.loadtxt(lines, ndmin=2, comments=None, usecols=range(width) if width else None)
     except ValueError:
-        return math.nan if _WINDOWS_NAN.fullmatch(cell) else None
+        wanted = width or len(lines[0].split())
+        for row, line in enumerate(lines, 1):
+            cells = line.split()[:width]
+            require(
+                len(cells) == wanted and all(map(_is_float, cells)),
+                f"{origin}: is truncated or damaged: {what} {row} is not {wanted} numbers: "
+                f"{line.strip()[:60]!r}",
+            )
+        raise
 
 
-def _count_numbers(cells: list[str]) -> int:
-    return sum(_number(cell) is not None for cell in cells)
+def _is_float(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return True
+
+
+def _as_numbers(cells: Array) -> tuple[Array, Array]:
+    """A column as float64, and where it is NaN because the cell is empty or holds text."""
+    if cells.dtype != object:
+        return cells, np.zeros(len(cells), bool)
+    parsed = [number(cell) for cell in cells]
+    values = np.array([math.nan if value is None else value for value in parsed])
+    return values, np.array([value is None for value in parsed])
