@@ -56,6 +56,8 @@ TEXTS = {
     + table("{x},{y},{z},S").replace(b"S", b"\xdf"),
     "joined.csv": table("{x},{y},{z}", "x,y,z\n") + b"x,y,z\n",
     "some notes.txt": table().replace(b"\n", b" by the gate\n", 3),
+    "total.csv": table("{n},{x},{y},{z}", "id,x,y,z\n") + b"Total,90,80,70\n\n",
+    "two-line note.csv": table("{x},{y},{z},pipe").replace(b"pipe", b'"old\npipe"', 2),
     "stray quote.csv": table("{x},{y},{z},pipe").replace(b"pipe", b'"pipe', 1),
 }
 

@@ -52,6 +52,7 @@ def test_each_format_reads_whole_and_is_refused_when_cut_short(tmp_path, name):
         (b"# range azimuth tilt\n1 2 3\n4 5 6\n", "names no x, y and z"),
         (b"# stamp a b c\n9 1 2 3\n9 4 5 6\n", "names no x, y and z"),
         (b"Lat,Lon,Alt\n47,8,3\n48,9,6\n", "degrees of longitude"),
+        (b"1,,3,9\n4,,6,9\n", "line 1 has a coordinate"),
         (b"P1 1 2 3\nP2 4 5 6\n", "line 1 has a coordinate.*--columns"),
         (b"1 2 3\n1 2 3\n", "one position"),
         ("1 2 3".encode("utf-16"), "not UTF-8"),

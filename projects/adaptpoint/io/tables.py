@@ -130,7 +130,7 @@ class Table:
         return places[:3]
 
     def filled_columns(self) -> list[int]:
-        """The places of the columns that are not blank throughout."""
+        """The places of the columns that hold data."""
         return list(range(len(self.columns)))
 
     def numbers_the_rows(self, place: int, following: Sequence[int]) -> bool:

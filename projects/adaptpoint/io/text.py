@@ -15,9 +15,11 @@ from .tables import NAME_IN_ORDER, Array, Table
 from .text_layout import (
     count_numbers,
     filled,
+    find_end,
     find_first_row,
     find_header,
     has_content,
+    join_quoted_lines,
     number,
     separator_of,
     split_cells,
@@ -52,7 +54,10 @@ class TextTable(Table):
         self.lines = text.removesuffix("\n").split("\n")
         self.start = find_first_row(path, self.lines, columns)
         self.separator = separator_of(self.lines[self.start])
+        if self.separator and '"' in text:
+            self.lines[self.start :] = join_quoted_lines(self.lines[self.start :], self.separator)
         self.first_cells = split_cells(self.lines[self.start], self.separator)
+        self.end = find_end(self.lines, self.start)
         self.header = find_header(self.lines[: self.start], self.first_cells, self.separator)
         self.columns = self._parse(rows)
         self.names = self._fitted_names() if self.header else []
@@ -98,17 +103,19 @@ class TextTable(Table):
         return np.stack(values, 1)
 
     def filled_columns(self) -> list[int]:
-        return [
+        """Blank columns are layout at the left of a sheet, or where tabs align the others."""
+        places = [
             place
             for place, cells in enumerate(self.columns)
             if cells.dtype != object or any(cell.strip() for cell in cells)
         ]
+        return places if self.separator == "\t" else list(range(places[0], places[-1] + 1))
 
     def rows(self) -> Iterator[tuple[int, str]]:
         """Each row's place in `lines`, and its text."""
         header = self.lines[self.header.line] if self.header else None  # joined files repeat it
         has_counts = Path(str(self.origin)).suffix.lower() == ".pts" and len(self.first_cells) > 1
-        for place, line in enumerate(islice(self.lines, self.start, None), self.start):
+        for place, line in enumerate(islice(self.lines, self.start, self.end), self.start):
             starts_another_scan = has_counts and line.strip().isdecimal()
             if has_content(line) and line != header and not starts_another_scan:
                 yield place, line
@@ -130,7 +137,7 @@ class TextTable(Table):
         if (
             rows is None
             and starts_with_number
-            and (columns := self._load(self.lines[self.start :]))
+            and (columns := self._load(self.lines[self.start : self.end]))
         ):
             return columns
         body = [line for _, line in islice(self.rows(), rows)]

@@ -16,6 +16,7 @@ _LONGEST_PREAMBLE = 200
 _BLANK_OR_COMMENT = re.compile(r"""[\s,;|"]*(?:$|//|%|#(?!N/A|[A-Z/0]+[!?]))""")
 _BEFORE_NAMES = re.compile(r"[#/% ]*(?:\w+ ?[:=] +)?")  # "# " or "// columns: "
 _PROSE = re.compile(r"(?i)\b(?:of|from|by|the|with|in|for|at|on|and|is|to)\s|[:=]\s|\w[.:!]$")
+_SUMMARY = re.compile(r'(?i)[\s,;|"]*(?:(?:grand |sub)?totals?|sum|mean|average|min|max)[\s,;|":]')
 _WINDOWS_NAN = re.compile(r"-?(?:nan\(\w+\)|1[.,]#(?:QNAN|IND|INF)0*)")  # as its printf writes it
 
 
@@ -91,6 +92,32 @@ def find_first_row(origin: object, lines: Sequence[str], columns: int) -> int:
             return start
         earlier.append((start, cells))
     raise InputError(f"{origin}: has no row of {columns} or more numbers")
+
+
+def find_end(lines: Sequence[str], start: int) -> int:
+    """The place after the last row. A spreadsheet's closing `Total` or `Average` is no point."""
+    end = len(lines)
+    while end > start + 1 and (_SUMMARY.match(lines[end - 1]) or not has_content(lines[end - 1])):
+        end -= 1
+    return end
+
+
+def join_quoted_lines(lines: list[str], separator: str) -> list[str]:
+    """Make one row of the lines that a quoted note runs over, leaving the others empty."""
+    opening = re.compile(rf'(?:^|{re.escape(separator)})"[^"]*$')
+    joined, open_row = list(lines), None
+    for place, line in enumerate(lines):
+        is_uneven = line.count('"') % 2 == 1
+        if open_row is not None and is_uneven and not opening.search(line):
+            joined[open_row : place + 1] = [" ".join(lines[open_row : place + 1])] + [""] * (
+                place - open_row
+            )
+            open_row = None
+        elif is_uneven and opening.search(line):
+            open_row = place
+        elif open_row is not None and count_numbers(line.split(separator)) >= 3:
+            open_row = None  # the quote was a stray one, since rows follow
+    return joined
 
 
 def _is_pandas_header(cells: list[str], following: list[str]) -> bool:
