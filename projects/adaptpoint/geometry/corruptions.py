@@ -55,6 +55,7 @@ Corruption = Callable[[Tensor, int, Draws], Corrupted]
 
 
 def scale(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    """Stretch each axis by up to 1.5 + 0.1 · severity, or shrink it as much, and normalise."""
     most = 1.5 + 0.1 * severity
     factors = draws.uniform(len(xyz), 3, 1, low=1 / most, high=most)
     scaled = frames.normalize((xyz.mT.contiguous() * factors).mT)
@@ -62,21 +63,25 @@ def scale(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
 
 
 def jitter(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    """Add noise with a standard deviation of 0.01 · severity."""
     return Corrupted(draws.normal(*xyz.shape, deviation=0.01 * severity).add_(xyz))
 
 
 def rotate(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    """Turn about each axis by up to 6° · severity."""
     angles = draws.within(len(xyz), 3, limit=severity * math.pi / 30)
     return Warped(frames.rotate(xyz, angles), lambda: frames.euler_rotation(angles)[:, None])
 
 
 def dropout_global(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    """Drop a random (severity + 1) / 8 of the points."""
     left = max(1, xyz.shape[1] * (7 - severity) // 8)
     kept = draws.permutations(*xyz.shape[:2])[:, :left]
     return Corrupted(gather(xyz, kept), kept)
 
 
 def dropout_local(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    """Drop 100 · severity points, in one to seven patches."""
     batch, count, _ = xyz.shape
     total = _scaled(100 * severity, count)
     clusters = _clusters(batch, total, draws)
@@ -91,6 +96,7 @@ def dropout_local(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
         survivor = dropped + draws.integers(batch, 1, below=2**31) % (count - dropped)
         center = gather(xyz, order.gather(1, survivor))
         distances = (rows - center.mT).square_().sum(1)
+        # Dropped points get the key 0, and so stay in front of even the centre itself.
         nearest_first = argsort(distances.add_(torch.finfo(torch.float32).tiny).mul_(alive))
         order, dropped = nearest_first.where(size > 0, order), dropped + size
         alive.scatter_(1, order[:, :total], (ranks[:total] >= dropped).to(alive.dtype))
@@ -99,6 +105,7 @@ def dropout_local(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
 
 
 def add_global(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    """Add 10 · severity points, spread evenly through the unit ball."""
     batch, count, _ = xyz.shape
     total = _scaled(10 * severity, count)
     directions = torch.nn.functional.normalize(draws.normal(batch, total, 3), dim=-1)
@@ -107,6 +114,7 @@ def add_global(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
 
 
 def add_local(xyz: Tensor, severity: int, draws: Draws) -> Corrupted:
+    """Add 100 · severity points, in one to seven Gaussian clusters around points of the cloud."""
     batch, count, _ = xyz.shape
     total = _scaled(100 * severity, count)
     order = draws.permutations(batch, count)

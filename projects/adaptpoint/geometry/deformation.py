@@ -11,7 +11,14 @@ from .frames import euler_rotation, normalize
 
 
 class Deformation(NamedTuple):
-    """One affine map around each anchor. Every field is (B, M, 3)."""
+    """One affine map around each of M anchors. Every field is (B, M, 3).
+
+    Args:
+        anchors: their positions.
+        angles: Euler angles in radians, as `frames.euler_rotation` takes them.
+        scales: a factor for each axis.
+        shifts: a move along each axis.
+    """
 
     anchors: Tensor
     angles: Tensor
@@ -25,8 +32,9 @@ def thin_out(deformation: Deformation, draws: Draws) -> Deformation:
     anchors, angles, scales, shifts = deformation
     turns, stretches, moves = draws.uniform(3, *anchors.shape[:2], 1) < 0.5
     axes = draws.axes(*anchors.shape[:2])
+    stretched_axes, moved_axes = axes.where(stretches, 0), axes.where(moves, 0)
     return Deformation(
-        anchors, angles * turns, 1 + (scales - 1) * stretches * axes, shifts * moves * axes
+        anchors, angles.where(turns, 0), 1 + (scales - 1) * stretched_axes, shifts * moved_axes
     )
 
 

@@ -18,7 +18,12 @@ def fixed_permutation(count: int, seed: int) -> Tensor:
 
 
 class Draws:
-    """Draws on the device of `like`, from `generator` or else from torch's global one."""
+    """Random tensors. Each method takes their shape as its first arguments.
+
+    Args:
+        like: gives the device and the floating-point type.
+        generator: on that device. None takes torch's global one.
+    """
 
     def __init__(self, like: Tensor, generator: torch.Generator | None = None) -> None:
         self.device, self.dtype, self.generator = like.device, like.dtype, generator
@@ -27,22 +32,26 @@ class Draws:
         return torch.empty(shape, dtype=self.dtype, device=self.device)
 
     def uniform(self, *shape: int, low: float = 0, high: float = 1) -> Tensor:
+        """U(low, high)."""
         return self._blank(shape).uniform_(low, high, generator=self.generator)
 
     def within(self, *shape: int, limit: float) -> Tensor:
+        """U(−limit, limit)."""
         return self.uniform(*shape, low=-limit, high=limit)
 
     def normal(self, *shape: int, deviation: float = 1) -> Tensor:
+        """N(0, deviation²)."""
         return self._blank(shape).normal_(0, deviation, generator=self.generator)
 
     def beta(self, *shape: int, concentration: float) -> Tensor:
-        """The symmetric Beta distribution."""
+        """Beta(concentration, concentration)."""
         gammas = torch._standard_gamma(
             self._blank((2, *shape)).fill_(concentration), self.generator
         )
         return gammas[0] / gammas.sum(0)
 
     def integers(self, *shape: int, low: int = 0, below: int) -> Tensor:
+        """int64 from `low` up to, and without, `below`."""
         return torch.randint(low, below, shape, device=self.device, generator=self.generator)
 
     def permutations(self, *shape: int) -> Tensor:

@@ -9,7 +9,7 @@ UP = 1  # every benchmark is y-up
 
 
 def unit_ball_frame(xyz: Tensor) -> tuple[Tensor, Tensor]:
-    """Each cloud's (B, 1, 3) centroid and the (B, 1, 1) largest distance from it."""
+    """The (B, 1, 3) centroids of (B, N, 3) clouds, and the (B, 1, 1) radii about them."""
     rows = xyz.mT.contiguous()  # reductions along an axis of three do not vectorise
     center = rows.mean(2, keepdim=True)
     squared = (rows - center).square().sum(1, keepdim=True).amax(2, keepdim=True)
@@ -17,7 +17,7 @@ def unit_ball_frame(xyz: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def normalize(xyz: Tensor) -> Tensor:
-    """Centre each cloud on its centroid and scale it into the unit ball."""
+    """Centre each (B, N, 3) cloud on its centroid and scale it into the unit ball."""
     rows = xyz.mT.contiguous()
     center, radius = unit_ball_frame(rows.mT)
     return ((rows - center.mT) / radius).mT.contiguous()
@@ -30,7 +30,7 @@ def height(xyz: Tensor) -> Tensor:
 
 
 def euler_rotation(angles: Tensor) -> Tensor:
-    """Rz Ry Rx for (..., 3) right-handed angles about x, y and z, in radians."""
+    """(..., 3, 3) Rz Ry Rx for (..., 3) right-handed angles about x, y and z, in radians."""
     (sx, sy, sz), (cx, cy, cz) = angles.sin().unbind(-1), angles.cos().unbind(-1)
     entries = (
         *(cz * cy, cz * sy * sx - sz * cx, cz * sy * cx + sz * sx),
@@ -41,7 +41,7 @@ def euler_rotation(angles: Tensor) -> Tensor:
 
 
 def rotate(xyz: Tensor, angles: Tensor) -> Tensor:
-    """p ↦ p R for row vectors, with one (B, 3) set of Euler angles per cloud."""
+    """p ↦ p R for (B, N, 3) row vectors, where R is the `euler_rotation` of (B, 3) angles."""
     with without_autocast(xyz):
         return xyz @ euler_rotation(angles)
 

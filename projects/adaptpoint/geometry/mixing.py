@@ -31,15 +31,23 @@ def _around_random_point(xyz: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
 def _ball(squared: Tensor, radius: Tensor, most: int, draws: Draws) -> tuple[Tensor, Tensor]:
     """The points within `radius` in random order, and their (B, 1) number, at most `most`."""
     outside = squared > radius * radius
+    # Adding 2 to a draw from U(0, 1) sorts the points outside after all those inside.
     order = argsort(draws.uniform(*squared.shape).add_(outside, alpha=2))
     return order[:, :most], (squared.shape[1] - outside.sum(1, keepdim=True)).clamp_max(most)
 
 
 def swap_balls(xyz: Tensor, partner: Tensor, radius: Tensor, most: int, draws: Draws) -> Graft:
-    """RSMix with balls of (B, 1) `radius`. A smaller subset is topped up with random repeats."""
-    (query, squared), (other_query, other_squared) = (
-        _around_random_point(x, draws) for x in (xyz, partner)
-    )
+    """RSMix with balls around random points. A smaller piece is topped up with random repeats.
+
+    Args:
+        xyz: (B, N, 3) clouds.
+        partner: (B, M, 3), one for each.
+        radius: (B, 1), of both balls.
+        most: the most points in a piece.
+        draws: the source of random numbers.
+    """
+    query, squared = _around_random_point(xyz, draws)
+    other_query, other_squared = _around_random_point(partner, draws)
     place, removed = _ball(squared, radius, most, draws)
     offered, available = _ball(other_squared, radius, most, draws)
     slots = torch.arange(place.shape[1], device=xyz.device)
@@ -49,11 +57,18 @@ def swap_balls(xyz: Tensor, partner: Tensor, radius: Tensor, most: int, draws: D
 
 
 def swap_nearest(xyz: Tensor, partner: Tensor, share: Tensor, most: int, draws: Draws) -> Graft:
-    """RSMix with the ⌈share · most⌉ nearest points, for a (B, 1) `share`."""
+    """RSMix with the ⌈share · most⌉ points nearest to random ones.
+
+    Args:
+        xyz: (B, N, 3) clouds.
+        partner: (B, M, 3), one for each.
+        share: (B, 1), between 0 and 1.
+        most: the most points in a piece.
+        draws: the source of random numbers.
+    """
     most = min(most, xyz.shape[1], partner.shape[1])
-    (query, squared), (other_query, other_squared) = (
-        _around_random_point(x, draws) for x in (xyz, partner)
-    )
+    query, squared = _around_random_point(xyz, draws)
+    other_query, other_squared = _around_random_point(partner, draws)
     active = torch.arange(most, device=xyz.device) < share * most
     return Graft(
         argsort(squared)[:, :most], argsort(other_squared)[:, :most], active, query - other_query
@@ -61,7 +76,15 @@ def swap_nearest(xyz: Tensor, partner: Tensor, share: Tensor, most: int, draws: 
 
 
 def swap_matched(xyz: Tensor, partner: Tensor, share: Tensor, nearest: bool, draws: Draws) -> Graft:
-    """PointCutMix: a (B, 1) share of points, random or `nearest` to one, become their matches."""
+    """PointCutMix: some points give way to their optimal matches in the partner.
+
+    Args:
+        xyz: (B, N, 3) clouds.
+        partner: (B, N, 3), one for each.
+        share: (B, 1), the share of the points that do.
+        nearest: whether those are the nearest to a random point, or else random.
+        draws: the source of random numbers.
+    """
     batch, count, _ = xyz.shape
     place = (
         argsort(_around_random_point(xyz, draws)[1])

@@ -12,7 +12,7 @@ _BLOCK = 2**20
 
 
 def download(url: str, path: Path) -> str:
-    """Returns the MD5 digest of what was written."""
+    """Save what `url` serves as `path`, with a progress bar, and return its MD5 digest."""
     digest = hashlib.md5(usedforsecurity=False)
     try:
         with urlopen(url, timeout=_PATIENCE_SECONDS) as response, path.open("wb") as file:

@@ -11,6 +11,7 @@ PathLike = str | os.PathLike[str]
 
 
 def existing_file(path: PathLike) -> Path:
+    """The path, unless it is missing or a folder."""
     path = Path(path)
     require(not path.is_dir(), f"{path}: is a folder, not a file")
     require(path.exists(), f"{path}: no such file")
@@ -18,11 +19,13 @@ def existing_file(path: PathLike) -> Path:
 
 
 def existing_folder(path: PathLike, hint: str = "") -> Path:
+    """The path, unless it is no folder. `hint` then ends the message."""
     require(Path(path).is_dir(), f"{path}: no such folder{hint}")
     return Path(path)
 
 
 def read_text(path: PathLike) -> str:
+    """A UTF-8 file, with or without a byte-order mark."""
     try:
         return existing_file(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

@@ -105,6 +105,7 @@ def check_clouds(path: PathLike, xyz: Any, labels: Any, class_count: int) -> Non
 
 
 def read_attributes(path: PathLike) -> dict[str, Any]:
+    """The file's own attributes, as plain Python values."""
     with _opened(path) as file:
         return {key: np.asarray(value).tolist() for key, value in file.attrs.items()}
 

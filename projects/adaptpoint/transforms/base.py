@@ -16,7 +16,12 @@ class CloudTransform(BaseTransform):
     """
 
     @abstractmethod
-    def apply(self, batch: Batch) -> Batch: ...
+    def apply(self, batch: Batch) -> Batch:
+        """A new batch from one of tensors, whose `points` are (B, N, 3 + C).
+
+        Change it through the functions of `adaptpoint.batch`, so that labels, declared keys and
+        directions follow the points.
+        """
 
     def transform(self, results: Any) -> Any:
         if is_bare(results):

@@ -14,6 +14,8 @@ from .base import CloudTransform
 
 @TRANSFORMS.register_module()
 class ShufflePoints(CloudTransform):
+    """Put each cloud's points in a random order."""
+
     def apply(self, batch: Batch) -> Batch:
         points = batch["points"]
         return take_points(batch, Draws(points).permutations(*points.shape[:2]))
@@ -21,7 +23,13 @@ class ShufflePoints(CloudTransform):
 
 @TRANSFORMS.register_module()
 class RandomScale(CloudTransform):
-    """Scale by U(low, high): each axis by its own factor, or with `isotropic` all by one."""
+    """Scale about the origin by factors from U(low, high). Declared directions turn as normals.
+
+    Args:
+        low: the smallest factor.
+        high: the largest.
+        isotropic: whether one factor serves all three axes.
+    """
 
     def __init__(self, low: float, high: float, isotropic: bool = False) -> None:
         require(0 < low <= high, f"RandomScale needs 0 < low <= high, not {low} and {high}")
@@ -35,7 +43,11 @@ class RandomScale(CloudTransform):
 
 @TRANSFORMS.register_module()
 class RandomShift(CloudTransform):
-    """Move by U(−limit, limit) along each axis."""
+    """Move each cloud by U(−limit, limit) along each axis.
+
+    Args:
+        limit: in the cloud's units.
+    """
 
     def __init__(self, limit: float) -> None:
         require(limit >= 0, f"RandomShift needs limit >= 0, not {limit}")
@@ -48,7 +60,11 @@ class RandomShift(CloudTransform):
 
 @TRANSFORMS.register_module()
 class RandomTurn(CloudTransform):
-    """Rotate about the up axis by U(−degrees, degrees)."""
+    """Rotate about the up axis, y, by U(−degrees, degrees). Declared directions turn too.
+
+    Args:
+        degrees: the largest angle. 180 allows every heading.
+    """
 
     def __init__(self, degrees: float = 180) -> None:
         require(degrees >= 0, f"RandomTurn needs degrees >= 0, not {degrees}")
@@ -63,7 +79,12 @@ class RandomTurn(CloudTransform):
 
 @TRANSFORMS.register_module()
 class RandomTilt(CloudTransform):
-    """Rotate about each axis by N(0, deviation²) radians, clipped to ±limit."""
+    """Rotate about each axis by a small normally distributed angle. Declared directions turn too.
+
+    Args:
+        deviation: the angles' standard deviation, in radians.
+        limit: angles are clipped to ±limit.
+    """
 
     def __init__(self, deviation: float = 0.06, limit: float = 0.18) -> None:
         require(min(deviation, limit) >= 0, "RandomTilt needs deviation >= 0 and limit >= 0")
@@ -77,7 +98,12 @@ class RandomTilt(CloudTransform):
 
 @TRANSFORMS.register_module()
 class RandomJitter(CloudTransform):
-    """Add N(0, deviation²), clipped to ±limit, to every coordinate."""
+    """Add normally distributed noise to every coordinate.
+
+    Args:
+        deviation: its standard deviation, in the cloud's units.
+        limit: the noise is clipped to ±limit.
+    """
 
     def __init__(self, deviation: float = 0.01, limit: float = 0.05) -> None:
         require(min(deviation, limit) >= 0, "RandomJitter needs deviation >= 0 and limit >= 0")
@@ -91,24 +117,35 @@ class RandomJitter(CloudTransform):
 
 @TRANSFORMS.register_module()
 class RandDrop(CloudTransform):
-    """Overwrite a share U(0, max_share) of each cloud's points with its first point."""
+    """Overwrite some of each cloud's points with its first point, so that their number stays.
+
+    Args:
+        max_share: each cloud loses a share from U(0, max_share).
+    """
 
     def __init__(self, max_share: float = 0.875) -> None:
         require(0 <= max_share <= 1, f"RandDrop needs max_share between 0 and 1, not {max_share}")
         self.max_share = max_share
 
     def apply(self, batch: Batch) -> Batch:
-        (clouds, count, _), draws = batch["points"].shape, Draws(batch["points"])
+        clouds, count, _ = batch["points"].shape
+        draws = Draws(batch["points"])
         kept = draws.uniform(clouds, count) >= draws.uniform(clouds, 1, high=self.max_share)
-        return take_points(batch, torch.arange(count, device=kept.device) * kept)
+        return take_points(batch, torch.arange(count, device=kept.device).where(kept, 0))
 
 
 @TRANSFORMS.register_module()
 class ConvDA(CloudTransform):
     """The RSMix paper's conventional augmentations, each a switch, in the order of its code.
 
-    `scale` is the range of one factor for the cloud, `shift` a limit, and `jitter` the limit of
-    noise with deviation 0.01. The points are shuffled whenever any switch is on.
+    The points are shuffled whenever any switch is on.
+
+    Args:
+        rotate: whether to apply `RandomTurn` and `RandomTilt`.
+        scale: the lowest and highest factor of an isotropic `RandomScale`, or None.
+        shift: the limit of `RandomShift`, or None.
+        jitter: the limit of `RandomJitter`, whose deviation is 0.01, or None.
+        drop: whether to apply `RandDrop`.
     """
 
     def __init__(
@@ -119,12 +156,19 @@ class ConvDA(CloudTransform):
         jitter: float | None = None,
         drop: bool = False,
     ) -> None:
-        steps: list[CloudTransform] = [RandomTurn(), RandomTilt()] if rotate else []
-        steps += [RandomScale(*scale, isotropic=True)] if scale else []
-        steps += [RandomShift(shift)] if shift else []
-        steps += [RandomJitter(limit=jitter)] if jitter else []
-        steps += [ShufflePoints()] if steps or drop else []
-        self.steps = [*steps, RandDrop()] if drop else steps
+        self.steps: list[CloudTransform] = []
+        if rotate:
+            self.steps += [RandomTurn(), RandomTilt()]
+        if scale:
+            self.steps.append(RandomScale(*scale, isotropic=True))
+        if shift:
+            self.steps.append(RandomShift(shift))
+        if jitter:
+            self.steps.append(RandomJitter(limit=jitter))
+        if self.steps or drop:
+            self.steps.append(ShufflePoints())
+        if drop:
+            self.steps.append(RandDrop())
 
     def apply(self, batch: Batch) -> Batch:
         for step in self.steps:

@@ -11,11 +11,15 @@ from .forms import is_scene
 
 @TRANSFORMS.register_module()
 class Corrupt(CloudTransform):
-    """One of the benchmarks' seven corruptions, at severity 1 to 5.
+    """A registered corruption, such as one of the benchmarks' seven; see `corrupt_batch`.
 
-    With a `seed`, calls draw from a sequence of their own. Set `unit_ball=False` for clouds that
-    are not normalised: they keep their place and units. Added points have zero channels and no
-    label. A model trained on this transform has no honest score on the benchmarks.
+    A model trained on a benchmark's corruptions has no honest score on that benchmark.
+
+    Args:
+        name: its name in `registry.CORRUPTIONS`.
+        severity: 1 to 5.
+        seed: gives the calls a random sequence of their own. None takes torch's global one.
+        unit_ball: whether the clouds are normalised. Others keep their place and units.
     """
 
     def __init__(

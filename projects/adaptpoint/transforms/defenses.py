@@ -12,9 +12,11 @@ from .base import CloudTransform
 
 @TRANSFORMS.register_module()
 class SRS(CloudTransform):
-    """Simple random sampling: removes `count` points, though never more than half of a cloud.
+    """Simple random sampling: removes points at random.
 
-    Which places in the cloud they have depends only on its size and on `seed`.
+    Args:
+        count: how many, though never more than half of a cloud.
+        seed: with the cloud's size, it alone decides which rows go.
     """
 
     def __init__(self, count: int = 500, seed: int = 0) -> None:
@@ -31,8 +33,11 @@ class SRS(CloudTransform):
 class SOR(CloudTransform):
     """Statistical outlier removal (Zhou et al. 2019), for one cloud at a time.
 
-    A point goes if its mean squared distance to its nearest `neighbors` is more than `deviations`
-    standard deviations above the cloud's mean.
+    A point's spread is its mean squared distance to its nearest neighbours.
+
+    Args:
+        neighbors: how many neighbours count.
+        deviations: a point goes if its spread is so many standard deviations above the mean.
     """
 
     def __init__(self, neighbors: int = 2, deviations: float = 1.1) -> None:
@@ -42,6 +47,7 @@ class SOR(CloudTransform):
     def apply(self, batch: Batch) -> Batch:
         xyz = xyz_of(batch).detach()
         require(len(xyz) == 1, "SOR leaves clouds of different sizes, so it takes one at a time")
-        spread = knn(xyz, xyz, self.neighbors + 1)[0][0, :, 1:].double().mean(1)
+        squared, _ = knn(xyz, xyz, self.neighbors + 1)
+        spread = squared[0, :, 1:].double().mean(1)  # the nearest is the point itself
         (kept,) = torch.where(spread <= spread.mean() + self.deviations * spread.std())
         return take_points(batch, kept[None])

@@ -23,6 +23,7 @@ _SCENE = "is_scene"
 
 
 def is_bare(results: Any) -> bool:
+    """Whether a transform was given points alone, not a dict."""
     return not isinstance(results, Mapping)
 
 
@@ -44,10 +45,12 @@ def _tensor(value: Any) -> Tensor:
 
 
 def is_single(results: Mapping[str, Any]) -> bool:
+    """Whether the dict is one sample, whose points are (N, 3 + C), and not a batch."""
     return _array(results["points"]).ndim == 2
 
 
 def as_batch(results: Mapping[str, Any], user: str) -> Batch:
+    """A checked batch of tensors, even from one sample. `user` is named in any refusal."""
     require("points" in results, f"{user} needs 'points', but the sample has only {list(results)}")
     points = _tensor(_array(results["points"]))
     require(
@@ -80,7 +83,7 @@ def _changeable_keys(batch: Mapping[str, Any]) -> list[str]:
 
 
 def like_input(batch: Batch, results: Mapping[str, Any]) -> Batch:
-    """`results` with the batch's values, in the form in which it held its own."""
+    """`results` with the batch's values, as the kind of array that it came with."""
     points, changed = results["points"], {key: batch[key] for key in _changeable_keys(batch)}
     if is_single(results):
         changed = {key: value[0] for key, value in changed.items()}

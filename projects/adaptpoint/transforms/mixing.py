@@ -28,17 +28,24 @@ from .forms import as_batch, is_bare, is_scene, is_single, like_input
 
 
 class Mixed(NamedTuple):
-    points: Any
+    """What a mixing transform returns for a bare array."""
+
+    points: Any  # (B, N, 3 + C)
     partner: Any  # (B,): which cloud of the batch each was mixed with
     share: Any  # (B,): λ, the partner's weight in the label
 
 
 class MixingTransform(BaseTransform):
-    """Mixes with chance `probability`, by an amount that each cloud draws from Beta(θ, θ).
+    """Mixes each cloud with a partner. A subclass gives `mix`.
 
     On a batch, partners are a random permutation of it. On a sample in a pipeline, the partner is
-    a random sample of its `dataset`, after `pre_transform`. Both gain `mix_labels` and
-    `mix_weights`. On a bare (B, N, 3 + C) array, the result is a `Mixed`.
+    a random sample of its `dataset`. Both gain `mix_labels` and `mix_weights`. On a bare
+    (B, N, 3 + C) array, the result is a `Mixed`.
+
+    Args:
+        theta: each cloud draws the amount of mixing from Beta(θ, θ).
+        probability: the chance that a call mixes at all.
+        pre_transform: in a dataset's pipeline, the steps that prepare the partner.
     """
 
     def __init__(self, theta: float, probability: float, pre_transform: Steps = ()) -> None:
@@ -50,7 +57,16 @@ class MixingTransform(BaseTransform):
 
     @abstractmethod
     def mix(self, batch: Batch, partners: Batch, amount: Tensor) -> tuple[Batch, Tensor]:
-        """The mixed points with their labels, and each cloud's (B,) λ. `amount` is (B, 1)."""
+        """Mix B clouds, row by row.
+
+        Args:
+            batch: the clouds.
+            partners: one for each of them.
+            amount: (B, 1) draws between 0 and 1.
+
+        Returns:
+            The mixed batch, and (B,) λ: each partner's weight in the label.
+        """
 
     def transform(self, results: Any) -> Any:
         if is_bare(results):
@@ -74,15 +90,22 @@ class MixingTransform(BaseTransform):
             )
             batch, share = self.mix(batch, partners, draws.beta(count, 1, concentration=self.theta))
         if "label" in batch:
-            (labels, weights), (others, other_weights) = map(label_mixture, (batch, partners))
-            weights = torch.cat([weights * (1 - share[:, None]), other_weights * share[:, None]], 1)
-            batch = batch | {"mix_labels": torch.cat([labels, others], 1), "mix_weights": weights}
+            batch = batch | _mixed_labels(batch, partners, share[:, None])
         return like_input(batch, results)
 
     def _drawn(self, dataset: Any) -> Batch:
         sample = dataset.get_data_info(int(torch.randint(len(dataset), ())))
         prepared = self.pre_transform({**sample, "dataset": dataset})
         return as_batch(prepared, f"{self.name}'s partner (see `pre_transform`)")
+
+
+def _mixed_labels(batch: Batch, partners: Batch, share: Tensor) -> Batch:
+    labels, weights = label_mixture(batch)
+    partner_labels, partner_weights = label_mixture(partners)
+    return {
+        "mix_labels": torch.cat([labels, partner_labels], 1),
+        "mix_weights": torch.cat([weights * (1 - share), partner_weights * share], 1),
+    }
 
 
 def _device(array: Any) -> Any:
@@ -116,9 +139,14 @@ def _grafted(batch: Batch, partners: Batch, graft: mixing.Graft) -> tuple[Batch,
 class RSMix(MixingTransform):
     """Rigid subset mix (Lee et al. 2021): a piece of the partner replaces a piece of the cloud.
 
-    With r ~ Beta(θ, θ), a piece is the "ball" of radius r around a random point, or its "knn", the
-    ⌈r · max_points⌉ nearest. It has at most `max_points`: by default half of the cloud. With
-    `unit_ball=False`, r counts in radii of the cloud.
+    Args:
+        neighborhood: a piece is the "ball" of radius r around a random point, or "knn", that
+            point's ⌈r · max_points⌉ nearest.
+        theta: each cloud draws r from Beta(θ, θ).
+        max_points: the most points in a piece. None is half of the cloud.
+        probability: the chance that a call mixes at all.
+        unit_ball: whether the clouds are normalised. Otherwise r counts in radii of the cloud.
+        pre_transform: in a dataset's pipeline, the steps that prepare the partner.
     """
 
     def __init__(
@@ -151,8 +179,14 @@ class RSMix(MixingTransform):
 
 @TRANSFORMS.register_module()
 class PointCutMix(MixingTransform):
-    """Replaces a share Beta(θ, θ) of the points by their optimal matches in the partner (Zhang et
-    al. 2022): random points in `mode` "R", and those nearest to a random one in "K"."""
+    """Replaces some points by their optimal matches in the partner (Zhang et al. 2022).
+
+    Args:
+        mode: "R" replaces random points, and "K" those nearest to a random one.
+        theta: each cloud draws the share that is replaced from Beta(θ, θ).
+        probability: the chance that a call mixes at all.
+        pre_transform: in a dataset's pipeline, the steps that prepare the partner.
+    """
 
     def __init__(
         self, mode: str = "K", theta: float = 1, probability: float = 0.5, pre_transform: Steps = ()
@@ -169,8 +203,16 @@ class PointCutMix(MixingTransform):
 
 @TRANSFORMS.register_module()
 class PointMixup(MixingTransform):
-    """Moves every point up to half of the way to its optimal match in the partner (Chen et al.
-    2020). θ is that paper's γ. Points keep their own labels."""
+    """Moves every point toward its optimal match in the partner (Chen et al. 2020).
+
+    It goes at most half of the way, and so keeps its label and its declared keys. Its channels are
+    blended like its position.
+
+    Args:
+        theta: the share of the way comes from Beta(θ, θ). It is that paper's γ.
+        probability: the chance that a call mixes at all.
+        pre_transform: in a dataset's pipeline, the steps that prepare the partner.
+    """
 
     def __init__(self, theta: float = 1, probability: float = 1, pre_transform: Steps = ()) -> None:
         super().__init__(theta, probability, pre_transform)

@@ -18,9 +18,17 @@ from .forms import is_scene
 class PointWOLF(CloudTransform):
     """Smoothly blended random local transformations (Kim et al. 2021).
 
-    The ranges suit clouds in the unit ball, and the result is normalised. With `unit_ball=False` a
-    cloud is deformed in proportion to its size, and keeps its centroid and radius. `sampling`
-    picks the anchors: "fps" from a random start, or "random".
+    The ranges suit clouds in the unit ball. Declared directions turn as the surface's normals.
+
+    Args:
+        anchors: how many points each get a transformation of their own.
+        max_degrees: the largest rotation about each axis.
+        max_scale: the largest stretch along each axis. The smallest is 1.
+        max_shift: the largest move along each axis.
+        bandwidth: the standard deviation of the Gaussian that blends the transformations.
+        sampling: picks the anchors: "fps" from a random start, or "random".
+        unit_ball: whether the result is normalised. Otherwise a cloud is deformed in proportion to
+            its size, and keeps its centroid and radius.
     """
 
     def __init__(
