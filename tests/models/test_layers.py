@@ -9,7 +9,14 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from adaptpoint.models import layers
-from adaptpoint.models.backbones import curvenet, paconv, pointmlp, pointtransformer, simpleview
+from adaptpoint.models.backbones import (
+    curvenet,
+    paconv,
+    pointmlp,
+    pointtransformer,
+    rscnn,
+    simpleview,
+)
 from adaptpoint.models.layers import Level, Pyramid, recomputing
 from adaptpoint.models.method import frozen
 from adaptpoint.ops import plain
@@ -186,6 +193,27 @@ def test_adaptive_convolution(training, small_pieces):
     layer = paconv.AdaptiveConvolution(4, 7, (6, 5), 0.5)
     inputs = torch.randn(3, 60, 4), torch.randn(3, 60, 5, 6)
     assert_same(layer, lambda net, *given: net(*given, index), slow, training, *inputs)
+
+
+@MODES
+@pytest.mark.parametrize("raised", [0, 6])
+def test_relation_convolution(training, raised, small_pieces):
+    def fast(layer, xyz, features):
+        return layer(Level(xyz, features), xyz[:, :11]).features
+
+    def slow(layer, xyz, features):
+        index = plain.ball_query(xyz.float(), xyz[:, :11].float(), 0.35, 8)
+        offsets = torch.sub(*both_ends(xyz, index))
+        first = offsets[:, :, :1].expand_as(offsets)
+        relation = torch.cat([offsets.norm(dim=3, keepdim=True), first, offsets, offsets], 3)
+        values = torch.cat([offsets, plain.gather(features, index)], 3)
+        values = written_out([layer.raising] if raised else [], values)
+        products = layer.mapping(written_out([layer.relation], relation)) * values
+        products = layer.product.norm(products.flatten(0, 2)).view_as(products).relu()
+        return layer.output(products.max(2).values)
+
+    layer = rscnn.RelationConvolution(4, 5, 9, 0.35, 8, raised)
+    assert_same(layer, fast, slow, training, torch.rand(3, 40, 3), torch.randn(3, 40, 4))
 
 
 def test_vector_attention(small_pieces):

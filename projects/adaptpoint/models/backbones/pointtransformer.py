@@ -19,6 +19,7 @@ from ..layers import (
     edge_differences,
     in_pieces,
     nearest,
+    two_layers,
 )
 from ..published import Layout, Rule, rules
 from .base import Backbone, Encoding
@@ -77,16 +78,10 @@ class VectorAttention(nn.Module):
         index: Tensor,
         *weights: Tensor,
     ) -> Tensor:
-        position = _two_layers(offsets, *weights[:4])
+        position = two_layers(offsets, *weights[:4])
         relation = position - edge_differences(keys, queries, index)
-        shares = (_two_layers(relation, *weights[4:]) * self.inner_width**-0.5).softmax(2)
+        shares = (two_layers(relation, *weights[4:]) * self.inner_width**-0.5).softmax(2)
         return (shares * (ops.gather(values, index) + position)).sum(2)
-
-
-def _two_layers(
-    values: Tensor, first: Tensor, first_bias: Tensor, second: Tensor, second_bias: Tensor
-) -> Tensor:
-    return ops.linear(ops.linear(values, first, first_bias).relu(), second, second_bias)
 
 
 @MODELS.register_module()

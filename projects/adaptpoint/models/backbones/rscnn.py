@@ -1,10 +1,27 @@
+import functools
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ... import ops
 from ...registry import MODELS
 from ..initialization import InitConfig
-from ..layers import Dense, Level, Linear, Norm, Pyramid, edge_differences, pool_cloud
+from ..layers import (
+    Dense,
+    Level,
+    Linear,
+    Norm,
+    Pyramid,
+    as_edges,
+    edge_differences,
+    finish_maxima,
+    in_pieces,
+    normalize_ends,
+    pool_cloud,
+    scale_signs,
+    two_layers,
+)
 from ..published import Layout, Rule, heads, rules
 from .base import Backbone, Encoding
 
@@ -45,15 +62,53 @@ class RelationConvolution(nn.Module):
     def forward(self, level: Level, centers: Tensor) -> Level:
         """The level at the (B, M, 3) centers."""
         index = ops.ball_query(level.xyz, centers, self.radius, self.neighbors)
-        origins = nn.functional.pad(centers, (0, level.features.shape[2]))
-        values = edge_differences(torch.cat(level, -1), origins, index)
+        sources = torch.cat(level, -1)
+        origins = F.pad(centers, (0, level.features.shape[2]))
+        if self.raising is not None:
+            with ops.without_autocast(centers):  # the offsets are differences of these
+                ends = [F.linear(end, self.raising.linear.weight) for end in (sources, origins)]
+            sources, origins = normalize_ends(self.raising, ends[0], ends[1], index)
         offsets = edge_differences(level.xyz, centers, index)
         first = offsets[:, :, :1].expand_as(offsets)
         relation = torch.cat([offsets.norm(dim=-1, keepdim=True), first, offsets, offsets], -1)
+
+        rows, sign = index.numel(), scale_signs(self.product)
+        training = self.product.uses_batch_statistics(rows)
+        signed_mapping = self.mapping.weight * sign[:, None], self.mapping.bias * sign
+        pooled = in_pieces(
+            functools.partial(self._pool_products, moments=training),
+            [sources],
+            [origins, relation, index],
+            [*self.relation.folded(relation), *signed_mapping],
+            self.neighbors * max(self.mapping.weight.shape),
+        )
+        maxima, moments = pooled, None
+        if training:
+            maxima, means, mean_squares = pooled.chunk(3, -1)
+            mean = means.mean((0, 1))
+            moments = mean, (mean_squares.mean((0, 1)) - mean.square()).clamp_min(0)
+        return Level(centers, self.output(finish_maxima(self.product, maxima, sign, moments, rows)))
+
+    def _pool_products(
+        self,
+        sources: Tensor,
+        origins: Tensor,
+        relation: Tensor,
+        index: Tensor,
+        *weights: Tensor,
+        moments: bool,
+    ) -> Tensor:
+        """Each ball's max; with `moments`, then also its mean and its mean square."""
+        values = edge_differences(sources, origins, index)
         if self.raising is not None:
-            values = self.raising(values)
-        products = self.product(self.mapping(self.relation(relation)) * values)
-        return Level(centers, self.output(products.max(2).values))
+            values = values.relu_()
+        products = two_layers(relation, *weights) * values
+        rows, _, groups = as_edges(products)
+        maxima = ops.neighbor_max(rows, groups)
+        if not moments:
+            return maxima
+        sums = [products.sum(2), (products * products).sum(2)]
+        return torch.cat([maxima, torch.cat(sums, -1) / self.neighbors], -1)
 
 
 @MODELS.register_module()

@@ -20,12 +20,14 @@ from .edges import (
     as_edges,
     edge_differences,
     embed_cloud,
+    finish_maxima,
     max_and_mean,
     nearest,
     normalize_ends,
     pool_cloud,
     pool_edges,
     project_ends,
+    scale_signs,
 )
 from .levels import Encoding, FeaturePropagation, Level, Pyramid, Upsampling, with_category
-from .recomputing import in_pieces
+from .recomputing import in_pieces, two_layers

@@ -80,6 +80,13 @@ class Norm(Normalizing):
     def forward(self, values: Tensor) -> Tensor:
         return self.finish(values)
 
+    def affine(
+        self, moments: tuple[Tensor, Tensor] | None = None, rows: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The norm as a scale and shift. The arguments are as in `Dense.affine`."""
+        statistics = self._running() if moments is None else self._tracked(*moments, rows)
+        return self._norm_affine(*statistics)
+
 
 class Dense(Normalizing):
     """Linear map, batch norm and activation: (..., in_channels) to (..., out_channels).
@@ -121,6 +128,21 @@ class Dense(Normalizing):
         else:
             mean, variance = self._tracked(moments[0] + bias, moments[1], rows)
         return self._norm_affine(mean - bias, variance)
+
+    def folded(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The weight and bias of one linear map that includes the norm, for these (..., C) values.
+
+        The batch's statistics come from the values' covariance, which is cheap if C is small.
+        """
+        rows, weight, moments = values.flatten(0, -2), self.linear.weight, None
+        if self.uses_batch_statistics(rows.shape[0]):
+            with ops.without_autocast(values):
+                mean = rows.mean(0)
+                centered = rows - mean
+                covariance = centered.T @ centered / len(rows)
+                moments = weight @ mean, (weight @ covariance * weight).sum(1).clamp_min(0)
+        scale, shift = self.affine(moments, rows.shape[0])
+        return weight * scale[:, None], shift
 
 
 class ContextDense(Dense):

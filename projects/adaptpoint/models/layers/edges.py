@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ... import ops
-from .dense import NO_ACTIVATION, RELU, Dense, dense_stack, unstack
+from .dense import NO_ACTIVATION, RELU, Dense, Norm, dense_stack, unstack
 
 
 def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index: Tensor) -> Tensor:
@@ -105,11 +105,36 @@ def _pool_last(
 ) -> Tensor:
     rows = index.numel()
     training = layer.uses_batch_statistics(rows)
-    # Where the norm's scale is negative, the smallest input wins.
-    sign = torch.where(layer.norm.weight < 0, -1.0, 1.0).to(layer.norm.weight.dtype)
+    sign = scale_signs(layer)
     weight = layer.linear.weight * sign[:, None]
     maxima, mean, variance = ops.edge_mlp_max(sources, centers, index, weight, training, slope)
-    scale, shift = layer.affine((mean * sign, variance) if training else None, rows)
+    return finish_maxima(layer, maxima, sign, (mean, variance) if training else None, rows)
+
+
+def scale_signs(layer: Dense | Norm) -> Tensor:
+    """(C,): −1 where the norm's scale is negative, so that the smallest input wins, and else 1."""
+    return torch.where(layer.norm.weight < 0, -1.0, 1.0).to(layer.norm.weight.dtype)
+
+
+def finish_maxima(
+    layer: Dense | Norm,
+    maxima: Tensor,
+    sign: Tensor,
+    moments: tuple[Tensor, Tensor] | None,
+    rows: int,
+) -> Tensor:
+    """A layer's norm and activation, applied after the max that follows them.
+
+    Args:
+        layer: Has the norm.
+        maxima: (B, M, C), of the norm's inputs times `sign`.
+        sign: The layer's `scale_signs`.
+        moments: The (C,) mean and variance of those same products, or None for running statistics.
+        rows: The number of edges that they were taken over.
+    """
+    if moments is not None:
+        moments = moments[0] * sign, moments[1]
+    scale, shift = layer.affine(moments, rows)
     return layer.activate(shift.addcmul(maxima, scale * sign))
 
 

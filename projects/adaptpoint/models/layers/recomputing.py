@@ -1,13 +1,18 @@
 """For layers whose edges have to exist, but need not all exist at once."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from ... import ops
+
 # The most values in one tensor of a piece: a CPU wants them in cache, a GPU wants few launches.
-_CPU_VALUES, _GPU_VALUES = 2**21, 2**26
+_CPU_VALUES, _GPU_VALUES = 2**22, 2**26
+_FAST_WIDTH = 16  # the CPU's fast product takes no narrower input
 
 
 def in_pieces(
@@ -34,8 +39,10 @@ def in_pieces(
     # A network that is frozen now may no longer be so when the function runs again.
     shared = [tensor if tensor.requires_grad else tensor.detach() for tensor in shared]
     budget = _CPU_VALUES if per_center[0].is_cpu else _GPU_VALUES
-    centers_at_once = max(1, budget // values_per_center)
-    clouds_at_once = max(1, centers_at_once // per_center[0].shape[1])
+    values_per_cloud = values_per_center * per_center[0].shape[1]
+    clouds_at_once = max(1, budget // values_per_cloud)
+    pieces_per_cloud = math.ceil(values_per_cloud / budget)
+    centers_at_once = math.ceil(per_center[0].shape[1] / pieces_per_cloud)
 
     def run(*tensors: Tensor) -> Tensor:
         if not torch.is_grad_enabled():
@@ -49,6 +56,16 @@ def in_pieces(
         pieces = _split(their_centers, centers_at_once, 1)
         outputs.append(torch.cat([run(*clouds, *centers, *shared) for centers in pieces], 1))
     return torch.cat(outputs)
+
+
+def two_layers(
+    values: Tensor, first: Tensor, first_bias: Tensor, second: Tensor, second_bias: Tensor
+) -> Tensor:
+    """Two linear maps with a ReLU between, given as tensors, as `in_pieces` needs them."""
+    lacking = _FAST_WIDTH - int(values.shape[-1])
+    if values.is_cpu and lacking > 0:
+        values, first = F.pad(values, (0, lacking)), F.pad(first, (0, lacking))
+    return ops.linear(ops.linear(values, first, first_bias).relu(), second, second_bias)
 
 
 def _split(tensors: Sequence[Tensor], size: int, axis: int) -> list[tuple[Tensor, ...]]:
