@@ -14,6 +14,7 @@ from adaptpoint.io.hdf5 import write_clouds
 from .timing import KEEP_PAGES, clouds, duration, run_python, versus
 
 _STEPS = 12
+_CLASSIFIERS = ("dgcnn", "rpc", "rscnn", "paconv", "curvenet", "simpleview")
 _TRAIN = Path(__file__).parents[1] / "tools/train.py"
 _HEADER = ["Work", "Plain", "Ours", "Gain", "Plain, pages kept", "Gain", "Plain memory", "Ours"]
 
@@ -103,9 +104,7 @@ def adaptpoint_step(device: str) -> Iterator[Table]:
 def networks(device: str) -> Iterator[Table]:
     batch = 8 if device == "cpu" else 32
     cases = [("inference", "pointnext", size, 1024) for size in (1, batch, 64)]
-    cases += [
-        (kind, name, batch, 1024) for name in ("dgcnn", "rpc") for kind in ("inference", "step")
-    ]
+    cases += [(kind, name, batch, 1024) for name in _CLASSIFIERS for kind in ("inference", "step")]
     rows = []
     for kind, name, *size in [*cases, ("evaluation", "pointnext", 64, 512)]:
         label = f"{name} {kind}, " + (
@@ -125,8 +124,15 @@ def segmentation(device: str) -> Iterator[Table]:
     batch, rows = 4 if device == "cpu" else 16, []
     for name in (
         "plain_pointnext",
+        "plain_pointnet",
+        "plain_pointnet2ssg",
         "plain_pointnet2",
         "plain_dgcnn",
+        "plain_paconv",
+        "plain_gdanet",
+        "plain_pointmlp",
+        "plain_pointtransformer",
+        "plain_pointbert",
         "plain_pointmae",
         "adaptpoint_pointmae",
     ):

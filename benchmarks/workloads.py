@@ -17,10 +17,18 @@ from adaptpoint.engine.devices import keep_freed_pages
 from adaptpoint.registry import MODELS
 from adaptpoint.transforms import AppendHeight
 
-from .plain import networks, yardstick
+from .plain import classifiers, networks, yardstick
 from .timing import clouds, seconds
 
-_PLAIN = {"pointnext": yardstick.PointNeXtS, "dgcnn": networks.DGCNN, "rpc": networks.RPC}
+_PLAIN = {
+    "pointnext": yardstick.PointNeXtS,
+    "dgcnn": networks.DGCNN,
+    "rpc": networks.RPC,
+    "rscnn": classifiers.RSCNN,
+    "paconv": classifiers.PAConv,
+    "curvenet": classifiers.CurveNet,
+    "simpleview": classifiers.SimpleView,
+}
 
 
 def _network(name: str, side: str) -> nn.Module:
