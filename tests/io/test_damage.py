@@ -56,6 +56,19 @@ def test_a_laz_of_the_earliest_kind_has_no_chunks(tmp_path):
     assert np.array_equal(read_scan(tmp_path / "a.laz").xyz, XYZ)
 
 
+def test_a_geographic_system_is_believed_only_of_a_scan_that_could_be_in_degrees(tmp_path):
+    scan = laspy.LasData(laspy.LasHeader(point_format=6))
+    scan.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('GEOGCS["WGS 84"]'))
+    scan.header.scales = [2**-20] * 3
+    scan.xyz = XYZ / 8
+    scan.write(tmp_path / "metres.las")
+    assert np.array_equal(read_scan(tmp_path / "metres.las").xyz, XYZ / 8)
+    scan.xyz = XYZ / 10**5 + [8, 47, 0]  # flat, so that its shape does not tell
+    scan.write(tmp_path / "degrees.las")
+    with pytest.raises(InputError, match="degrees of longitude"):
+        read_scan(tmp_path / "degrees.las")
+
+
 def test_a_panic_in_the_decompressor_is_the_files_fault(tmp_path, monkeypatch):
     def panic(*_, **__):
         raise type("PanicException", (BaseException,), {})("mid > len")

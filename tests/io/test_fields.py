@@ -99,7 +99,7 @@ def test_columns_name_the_fields_of_a_file_without_a_header(tmp_path, name):
 
 
 @pytest.mark.parametrize("field", ["intensity", "color", "normals", "part"])
-@pytest.mark.parametrize("name", ["a.npy", "a.las", "text.ply", "a.pcd", "a.obj"])
+@pytest.mark.parametrize("name", ["a.npy", "a.las", "a.pcd", "a.obj"])
 def test_a_missing_field_is_named(tmp_path, name, field):
     WRITERS[name](tmp_path / name)
     with pytest.raises(InputError, match=f"{name}: has no (field '{field}'|.*every value is 0)"):

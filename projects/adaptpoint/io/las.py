@@ -146,7 +146,7 @@ class _Dimensions(dict[str, Any]):
 def read_las(path: Path) -> Table:
     """Positions in the file's units, with every other dimension by laspy's name for it."""
     scan = load_las(path)
-    # Some files keep such a record after they have been projected.
-    if _is_geographic(scan.header) and np.abs(scan.x).max() <= 360 and np.abs(scan.y).max() <= 180:
+    # Some files keep such a record after they have been projected, and no scan is a degree wide.
+    if _is_geographic(scan.header) and scan.x.max() - scan.x.min() < 1:
         raise InputError(f"{path}: {IN_DEGREES}")
     return Table(path, [scan.x, scan.y, scan.z], ["x", "y", "z"], _Dimensions(path, scan))
