@@ -57,9 +57,10 @@ def test_a_laz_of_the_earliest_kind_has_no_chunks(tmp_path):
 
 
 def test_a_geographic_system_is_believed_only_of_a_scan_that_could_be_in_degrees(tmp_path):
-    scan = laspy.LasData(laspy.LasHeader(point_format=6))
+    header = laspy.LasHeader(point_format=6)
+    header.scales = [2**-20] * 3
+    scan = laspy.LasData(header)
     scan.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('GEOGCS["WGS 84"]'))
-    scan.header.scales = [2**-20] * 3
     scan.xyz = XYZ / 8
     scan.write(tmp_path / "metres.las")
     assert np.array_equal(read_scan(tmp_path / "metres.las").xyz, XYZ / 8)

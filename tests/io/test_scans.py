@@ -176,6 +176,13 @@ def test_a_link_adds_neither_other_classes_nor_copies(tmp_path):
     assert list(scan_files(car)) == [car / "a.xyz", car / "more/c.xyz"]
 
 
+def test_an_obj_may_mix_faces_and_name_textures_and_normals(tmp_path):
+    vertices = "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nv 0 0 2\nvt 0 0\nvn 0 0 1\n"
+    (tmp_path / "a.obj").write_text(vertices + "f 1/1/1 2/1/1 3/1/1 4/1/1\nf 1//1 2//1 \\\n 5//1\n")
+    xyz = read_scan(tmp_path / "a.obj").xyz
+    assert xyz.mean(0) == pytest.approx([5 / 12, 1 / 4, 1 / 3], abs=0.02)
+
+
 def test_a_pickled_array_is_not_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
     with pytest.raises(InputError, match="allow_pickle"):

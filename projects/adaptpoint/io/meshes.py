@@ -38,10 +38,10 @@ def _statements(keyword: str) -> re.Pattern[str]:
 
 
 def _obj_polygons(path: Path, text: str, faces: list[str]) -> Polygons:
-    sizes = np.array([len(face.split()) for face in faces])
-    corners = re.sub(r"/\S*", "", " ".join(faces))  # each is vertex/texture/normal
+    if "/" in text:  # a corner is vertex/texture/normal
+        faces = re.sub(r"/\S*", "", "\n".join(faces)).split("\n")
     try:
-        numbers = np.loadtxt([corners], np.int64, ndmin=1)
+        numbers, sizes = _whole_numbers(faces)
     except ValueError:
         raise InputError(f"{path}: is truncated or damaged: a face is not whole numbers") from None
     if (numbers >= 0).all():
@@ -52,6 +52,15 @@ def _obj_polygons(path: Path, text: str, faces: list[str]) -> Polygons:
     )
     from_end = numbers + np.repeat(np.searchsorted(vertex_places, face_places), sizes)
     return Polygons(np.where(numbers < 0, from_end, numbers - 1), sizes)
+
+
+def _whole_numbers(lines: list[str]) -> Polygons:
+    try:
+        table = np.loadtxt(lines, np.int64, ndmin=2)
+    except ValueError:  # perhaps they only differ in length
+        sizes = np.array([len(line.split()) for line in lines])
+        return Polygons(np.loadtxt([" ".join(lines)], np.int64, ndmin=1), sizes)
+    return Polygons(table.ravel(), np.full(len(table), table.shape[1]))
 
 
 def read_off(path: Path) -> Table:
