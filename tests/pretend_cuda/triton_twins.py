@@ -91,7 +91,7 @@ def _edge_input_gradients(
     edges = _activations(sources, centers, index, slope)
     d_edges = _d_outputs(index, winners, d_maxima) @ weight
     if MOMENTS:
-        d_edges += edges @ gain + offset
+        d_edges += (2 * edges @ gain + offset) / index.numel()
     _send_to_ends(d_edges.where(edges > 0, d_edges * slope), index, d_sources, d_centers)
 
 

@@ -118,12 +118,13 @@ def _edge_input_gradients(
         matrix = _load_rows(weight, outputs, outputs < width, channels, depth)
         d_edges = tl.dot(d_y, matrix, d_edges, input_precision=PRECISION)
     if MOMENTS:
+        edge_count = total.to(tl.float32) * k
         for start in range(0, depth, DEPTH):
             others = start + tl.arange(0, DEPTH)
             edges = _activations(sources, centers, source, center, others, depth, slope)
-            matrix = _load_rows(gain, others, others < depth, channels, depth)
+            matrix = _load_rows(gain, others, others < depth, channels, depth) * (2 / edge_count)
             d_edges = tl.dot(edges, matrix, d_edges, input_precision=PRECISION)
-        d_edges += tl.load(offset + channels, mask=channels < depth, other=0)[None, :]
+        d_edges += tl.load(offset + channels, mask=channels < depth, other=0)[None, :] / edge_count
     is_rising = _activations(sources, centers, source, center, channels, depth, 0.0) > 0
     inside = (source >= 0)[:, None] & (channels < depth)[None, :]
     d_edges = tl.where(inside, tl.where(is_rising, d_edges, d_edges * slope), 0.0)
@@ -251,8 +252,9 @@ class _EdgeMLPMax(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_maxima: Tensor | None, d_mean: Tensor, d_square: Tensor) -> Any:
-        """The maxima reach only their winners. The moments reach an edge a by gain · a + offset,
-        and the weight by the edges' Gram matrix, so no edge output is computed again."""
+        """The maxima reach only their winners. The moments reach each of the E edges a by
+        (2 gain · a + offset) / E, and the weight by the edges' Gram matrix, so no edge output is
+        computed again."""
         sources, centers, index, weight, winners = ctx.saved_tensors
         edges = _Edges(sources, centers, index, ctx.slope, ctx.precision)
         if d_maxima is None:
@@ -261,14 +263,14 @@ class _EdgeMLPMax(torch.autograd.Function):
         gain = offset = d_weight = None
         with without_autocast(sources):
             if ctx.moments:
-                d_mean = d_mean / index.numel()
-                scaled = weight * (d_square * (2 / index.numel()))[:, None]
+                scaled = weight * d_square[:, None]
                 gain, offset = weight.T @ scaled, d_mean @ weight
             if ctx.needs_input_grad[3]:
                 (d_weight,) = edges.outer_products(winners, d_maxima)
             if d_weight is not None and ctx.moments:
                 gram, edge_sum = edges.outer_products()
-                d_weight.addmm_(scaled, gram).addr_(d_mean, edge_sum)
+                d_weight.addmm_(scaled, gram, alpha=2 / index.numel())
+                d_weight.addr_(d_mean, edge_sum, alpha=1 / index.numel())
         d_sources, d_centers = torch.zeros_like(sources), torch.zeros_like(centers)
         _, tiles = edges.tiling(_EDGES)
         edges.launch(
