@@ -23,7 +23,7 @@ def test_geometry_is_exact_and_the_users_tf32_setting_survives(device, setting):
 
 def test_the_newer_tf32_switch_is_honoured_too():
     matmul = torch.backends.cuda.matmul
-    if not hasattr(matmul, "fp32_precision"):
+    if torch.__version__ < "2.9":
         pytest.skip("needs torch 2.9")
     before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
     try:

@@ -7,6 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
+_HAS_FP32_PRECISION = torch.__version__ >= "2.9"
+
 
 def full_precision(values: Tensor) -> Tensor:
     """Widen values to a dtype that geometry can use.
@@ -55,6 +57,6 @@ def _without_tf32() -> Iterator[None]:
 def tf32_is_allowed() -> bool:
     """Whether float32 products on a GPU may round their inputs to ten bits."""
     matmul = torch.backends.cuda.matmul
-    if hasattr(matmul, "fp32_precision"):  # from torch 2.9, where it also reflects `allow_tf32`
+    if _HAS_FP32_PRECISION:  # it also reflects `allow_tf32`
         return matmul.fp32_precision == "tf32"
     return matmul.allow_tf32

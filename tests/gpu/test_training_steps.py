@@ -1,0 +1,127 @@
+"""Steps of every method and backbone on a GPU, real or pretend."""
+
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+import pretend_cuda
+from adaptpoint.apis import load_config
+from adaptpoint.catalog import word_files, words
+from adaptpoint.engine.optim import each_wrapper
+from adaptpoint.ops.backends import kernels_in_use
+from helpers import assembled, shapes, tiny_config
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+    pytest.mark.filterwarnings("error:.*slower torch form"),
+]
+only_pretend = pytest.mark.skipif(
+    not pretend_cuda.is_installed(), reason="runs on the pretend device"
+)
+
+METHODS = [word for word in words("method") if word != "frozen"]
+MATCHING_ON_THE_HOST = {"pointcutmixk", "pointcutmixr", "pointmixup"}
+SEGMENTERS = [name.removesuffix("_parts") for name in word_files("backbone") if "_parts" in name]
+CLASSIFIERS = [name for name in word_files("backbone") if "_" not in name and name != "sparse"]
+
+
+def batch_of(count, points):
+    batch = {"points": shapes(10, points)[torch.randperm(10)[:count]], "label": torch.arange(count)}
+    return {key: values.pin_memory() for key, values in batch.items()}
+
+
+def tiny_trainer(method, device, **overrides):
+    cfg = tiny_config(method, "unused", **overrides)
+    for step in cfg.data_preprocessor.get("augmentations", ()):
+        if "Mix" in step["type"]:
+            step["probability"] = 1
+    return assembled(cfg, device)
+
+
+@contextmanager
+def never_waiting():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def assert_steps_without_waiting(trainer, optimizers, batch):
+    trainer.train_step(batch, optimizers)  # the kernels' checks do wait
+    with never_waiting():
+        log = trainer.train_step(batch, optimizers)
+    assert log["loss"].is_cuda and log["loss"].isfinite()
+
+
+def test_the_gpu_has_its_kernels():
+    assert kernels_in_use(torch.device("cuda")) == "Triton"
+
+
+@pytest.mark.parametrize("method", sorted(set(METHODS) - MATCHING_ON_THE_HOST))
+def test_a_methods_step_never_waits_for_the_gpu(method):
+    assert_steps_without_waiting(*tiny_trainer(method, "cuda", amp=True), batch_of(4, 64))
+
+
+@pytest.mark.parametrize("backbone", CLASSIFIERS)
+def test_a_classifiers_step_never_waits_for_the_gpu(backbone):
+    cfg = load_config(f"plain_{backbone}_modelnet40")
+    assert_steps_without_waiting(*assembled(cfg, "cuda"), batch_of(2, 128))
+
+
+@pytest.mark.parametrize("backbone", SEGMENTERS)
+def test_a_segmenters_step_never_waits_for_the_gpu(backbone):
+    batch = batch_of(2, 128) | {"part": torch.zeros(2, 128, dtype=torch.int64).pin_memory()}
+    assert_steps_without_waiting(
+        *assembled(load_config(f"plain_{backbone}_shapenetpart"), "cuda"), batch
+    )
+
+
+@only_pretend  # whose random numbers are the CPU's
+@pytest.mark.parametrize("method", METHODS)
+def test_a_methods_step_gives_the_cpus_losses(method):
+    def losses(device):
+        torch.manual_seed(0)
+        trainer, optimizers = tiny_trainer(method, device)
+        log = trainer.train_step(batch_of(4, 64), optimizers)
+        return {name: value.item() for name, value in log.items()}
+
+    assert losses("cuda") == pytest.approx(losses("cpu"), rel=1e-3)
+
+
+def as_a_graph_would_hold_it(op):
+    """A graph fixes everything about an op but the values in the device's tensors."""
+    from pretend_cuda.aten import map_tensors
+
+    def described(tensor):
+        return (tensor.shape, tensor.stride(), tensor.dtype) if tensor.is_cuda else tensor.tolist()
+
+    return op.name, map_tensors(described, (op.arguments, op.options))
+
+
+@only_pretend
+@pytest.mark.parametrize("method", ["plain", "pointwolf", "adaptpoint"])
+def test_given_rates_as_tensors_a_step_issues_the_same_ops_all_through_a_run(method):
+    from pretend_cuda.events import observing
+
+    trainer, optimizers = tiny_trainer(method, "cuda")
+    rate = torch.zeros((), device="cuda")
+    for wrapper in each_wrapper(optimizers):
+        for group in wrapper.optimizer.param_groups:
+            group["lr"] = rate
+
+    def ops_at(progress):
+        batch = {key: values.cuda() for key, values in batch_of(4, 64).items()}
+        rate.fill_(1e-3 * (1.1 - progress))
+        if method == "adaptpoint":
+            trainer.set_progress(progress)
+        issued = []
+        with observing(lambda op: issued.append(as_a_graph_would_hold_it(op))), never_waiting():
+            trainer.train_step(batch, optimizers)
+        return issued
+
+    trainer.train_step(batch_of(4, 64), optimizers)
+    early, late = ops_at(0.1), ops_at(0.9)
+    assert len(early) > 100 and early == late
