@@ -30,6 +30,9 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml setup.py $(wildcard requirements/*.txt) | $(BIN)/python
 	$(INSTALL) .
+	@# mmengine's OpenCV needs libGL, which servers lack. The headless build does not.
+	$(BIN)/python -c 'import cv2' 2>/dev/null || { $(BIN)/python -m pip uninstall --yes opencv-python \
+		&& $(BIN)/python -m pip install --force-reinstall --no-deps opencv-python-headless; }
 	touch $@
 
 .venv/installed-%: .venv/installed

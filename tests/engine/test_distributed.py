@@ -90,7 +90,7 @@ def test_ranks_stay_in_step_and_see_different_augmentations(trained):
     assert first["lr"]["lr"] == [pytest.approx(1e-4 * 2 * 2 / 16)]
 
 
-def test_two_processes_resume_bit_for_bit_and_one_can_take_over(trained, tmp_path):
+def test_two_processes_resume_bit_for_bit_and_one_can_take_over(trained, tmp_path, monkeypatch):
     shutil.copy(trained / "epoch_2.pth", tmp_path)
     train_on_two(tmp_path, "--resume")
     assert_close(
@@ -99,9 +99,10 @@ def test_two_processes_resume_bit_for_bit_and_one_can_take_over(trained, tmp_pat
         rtol=0,
         atol=0,
     )
+    monkeypatch.syspath_prepend(Path(__file__).parent)
     run(
         "train",
-        NAME,
+        spied_config(tmp_path),
         "--epochs",
         5,
         "--resume",
@@ -123,6 +124,7 @@ def test_three_processes_score_as_one_does(trained, tmp_path):
     assert one == three and sum(map(sum, three["clean_details"]["confusion"])) == 110
 
 
+@pytest.mark.slow
 def test_each_of_modelnets_test_shapes_counts_once_on_three_processes(tmp_path):
     labels = torch.arange(2468) % 40
     write_h5(tmp_path / "ply_data_train0.h5", shapes(4, 32), labels[:4])
@@ -143,6 +145,7 @@ def test_a_dead_rank_fails_a_torchrun_job(tmp_path):
     assert "exitcode: 3" in tool("dist_train.sh", *arguments, succeeds=False)
 
 
+@pytest.mark.slow
 def test_slurm_tasks_find_each_other_and_a_dead_rank_fails_the_job(tmp_path):
     """Stand-ins for Slurm start the tasks here, and do not kill the survivor."""
     scripts = {

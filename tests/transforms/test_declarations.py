@@ -101,6 +101,8 @@ def test_an_added_point_has_zeros():
         T.RandomScale(0.5, 2),
         T.Corrupt("rotate", 5),
         T.Corrupt("scale", 5, unit_ball=False),
+        *(T.Corrupt(name, 2) for name in ("rotation", "shear", "distortion")),
+        *(T.Corrupt(name, 2) for name in ("distortion_rbf", "distortion_rbf_inv")),
         T.PointWOLF(max_scale=2),
         T.PointWOLF(max_scale=2, unit_ball=False),
     ],

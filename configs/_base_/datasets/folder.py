@@ -1,6 +1,8 @@
 _base_ = "_loaders.py"
 
-dataset = dict(type="ScanFolder", data_root="data/scans", num_points=1024, up_axis="z")
+dataset = dict(
+    type="ScanFolder", data_root="data/scans", num_points=1024, up_axis="z", columns=None
+)
 train_dataloader = dict(batch_size=16, dataset=dataset)
 test_dataloader = dict(dataset=dataset)
 del dataset

@@ -14,6 +14,7 @@ def load_config(
     data_root: PathLike | None = None,
     corrupted_root: PathLike | None = None,
     up_axis: str | None = None,
+    columns: str | None = None,
     work_dir: PathLike | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -30,6 +31,7 @@ def load_config(
         data_root: The folder of every loader's dataset.
         corrupted_root: The folder of a corrupted suite. Without one a suite is generated.
         up_axis: "x", "y" or "z", of a folder's scans.
+        columns: For a folder's files that do not name x, y and z, such as "_,x,y,z".
         work_dir: By default `work_dirs/<config>`, with `_seed<seed>` for a seed other than 0.
         epochs: Rescales every schedule to so many.
         seed: The run's.
@@ -46,6 +48,7 @@ def load_config(
         data_root=text(data_root),
         corrupted_root=text(corrupted_root),
         up_axis=up_axis,
+        columns=columns,
         work_dir=text(work_dir),
         epochs=epochs,
         seed=seed,

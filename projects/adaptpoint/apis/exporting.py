@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..catalog import checkpoint_path
 from ..datasets import SyntheticShapes
 from ..errors import InputError, require
 from ..geometry.scans import y_up
@@ -34,12 +35,19 @@ class _OneScan(nn.Module):
 def export(checkpoint: PathLike, out: PathLike, up_axis: str | None = None) -> float:
     """Write a graph from raw (batch, points, 3) scans to (batch, classes) logits.
 
-    It is written only if onnxruntime agrees with PyTorch. Returns their largest difference in a
-    class's score.
+    It is written only if onnxruntime agrees with PyTorch.
+
+    Args:
+        checkpoint: A classifier's, or the name of shipped weights.
+        out: The ONNX file.
+        up_axis: That of the scans that it will get; by default that of the training data.
+
+    Returns:
+        The largest difference between the two in a class's score.
     """
     inferencer = PointCloudInferencer(checkpoint, "cpu")
     require(
-        not (Path(out).exists() and Path(out).samefile(checkpoint)),
+        not (Path(out).exists() and Path(out).samefile(checkpoint_path(checkpoint))),
         f"{out}: is the checkpoint itself",
     )
     require(

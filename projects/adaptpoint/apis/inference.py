@@ -17,7 +17,7 @@ from ..errors import InputError, require
 from ..evaluation.metrics import stacked_logits
 from ..geometry.scans import Sample, check_up_axis, sample_scan
 from ..io.files import PathLike
-from ..io.scans import checked_scan, read_scan, scan_files
+from ..io.scans import Columns, checked_scan, read_scan, scan_files
 from ..progress import tracked
 
 Prediction = dict[str, Any]
@@ -61,6 +61,7 @@ class PointCloudInferencer(BaseInferencer):
         top_k: int = 3,
         up_axis: str | None = None,
         category: str | None = None,
+        columns: Columns = None,
     ) -> dict[str, list[Any]]:
         """Label each input.
 
@@ -70,6 +71,7 @@ class PointCloudInferencer(BaseInferencer):
             top_k: How many classes to rank.
             up_axis: The inputs' own; by default that of the training data.
             category: For a part segmenter, what the objects are.
+            columns: For files that do not name x, y and z; by default as in training.
 
         Returns:
             The `predictions` in order, and in `errors` a message for each input that could not be
@@ -88,7 +90,11 @@ class PointCloudInferencer(BaseInferencer):
         predictions: list[Prediction] = []
         label = classes.index(category) if self.segments else 0
         for prepared in self.preprocess(
-            self._expanded(inputs, errors), batch_size, up_axis=up_axis, errors=errors
+            self._expanded(inputs, errors),
+            batch_size,
+            up_axis=up_axis,
+            columns=columns or self.metainfo.get("columns"),
+            errors=errors,
         ):
             logits = self.forward(torch.cat([item.sample.xyz for item in prepared]), label=label)
             predictions += self.postprocess(
@@ -118,7 +124,7 @@ class PointCloudInferencer(BaseInferencer):
         batch = []
         for item in tracked(inputs, "Predicting") if self.show_progress else inputs:
             try:
-                batch.append(self._prepared(item, options["up_axis"]))
+                batch.append(self._prepared(item, options["up_axis"], options["columns"]))
             except InputError as error:
                 options["errors"].append(str(error))
             if len(batch) == batch_size:
@@ -127,10 +133,10 @@ class PointCloudInferencer(BaseInferencer):
         if batch:
             yield batch
 
-    def _prepared(self, item: Any, up_axis: str) -> _Prepared:
+    def _prepared(self, item: Any, up_axis: str, columns: Columns) -> _Prepared:
         file = os.fspath(item) if isinstance(item, str | os.PathLike) else None
         points = item.detach().cpu() if isinstance(item, Tensor) else item
-        positions = checked_scan(points, "an array") if file is None else read_scan(file)
+        positions = checked_scan(points, "an array") if file is None else read_scan(file, columns)
         xyz = torch.from_numpy(positions.xyz)[None]
         sample = self.sample(xyz, up_axis)
         nearest = None

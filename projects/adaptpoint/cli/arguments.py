@@ -66,12 +66,21 @@ def _add_overrides(parser: ArgumentParser) -> None:
         "--data-root", metavar="D", help="the folder that holds the dataset's files"
     )
     add_up_axis(parser, "of a folder's scans; default: a checkpoint's own, or else z")
+    add_columns(parser)
     add_options(parser)
     add_imports(parser)
 
 
 def add_up_axis(parser: ArgumentParser, meaning: str) -> None:
     parser.add_argument("--up-axis", choices=("x", "y", "z"), type=str.lower, help=meaning)
+
+
+def add_columns(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--columns",
+        metavar="LIST",
+        help="for files that do not name x, y and z: such as _,x,y,z or x,y,z,intensity",
+    )
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -112,6 +121,7 @@ def config_from(args: Namespace, options: dict[str, Any] | None = None, **overri
         args.config,
         data_root=args.data_root,
         up_axis=args.up_axis,
+        columns=args.columns,
         options=(args.cfg_options or {}) | given,
         **overrides,
     )

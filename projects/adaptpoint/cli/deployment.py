@@ -7,12 +7,12 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from .arguments import add_command, add_imports, add_up_axis
+from .arguments import add_columns, add_command, add_imports, add_up_axis
 
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "predict", predict)
-    parser.add_argument("checkpoint")
+    parser.add_argument("checkpoint", help="a file, or the name of shipped weights")
     parser.add_argument(
         "files", nargs="+", metavar="FILE", help="point clouds, meshes, or folders of them"
     )
@@ -23,10 +23,11 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print a list with one object for each file"
     )
+    add_columns(parser)
     _add_shared(parser)
 
     parser = add_command(commands, "export", export)
-    parser.add_argument("checkpoint")
+    parser.add_argument("checkpoint", help="a file, or the name of shipped weights")
     parser.add_argument("out", metavar="OUT.onnx")
     _add_shared(parser)
 
@@ -44,7 +45,11 @@ def predict(args: Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # whatever a library prints is not an answer
         inferencer = PointCloudInferencer(args.checkpoint)
         answers = inferencer(
-            args.files, top_k=args.top_k, up_axis=args.up_axis, category=args.category
+            args.files,
+            top_k=args.top_k,
+            up_axis=args.up_axis,
+            category=args.category,
+            columns=args.columns,
         )
     if args.json:
         print(json.dumps(answers["predictions"]))

@@ -55,7 +55,13 @@ def blank_config(overrides: Overrides) -> RunConfig:
     for_runtime = {k: v for k, v in overrides.options.items() if not is_under(k, *_FROM_CHECKPOINT)}
     cfg = cfg.overridden(
         replace(
-            overrides, data_root=None, up_axis=None, defenses=(), amp=False, options=for_runtime
+            overrides,
+            data_root=None,
+            up_axis=None,
+            columns=None,
+            defenses=(),
+            amp=False,
+            options=for_runtime,
         )
     )
     cfg.remember(cfg.origin._replace(overrides=overrides))

@@ -15,7 +15,7 @@ from .settings import nested_dicts
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 # These describe or divide one folder, so they have one value for all loaders that read it.
-_FOLDER_SETTINGS = ("test_share", "split_seed", "split_file", "up_axis")
+_FOLDER_SETTINGS = ("test_share", "split_seed", "split_file", "up_axis", "columns")
 
 # What a runner reads from a config, beyond the keys that every shipped config has.
 _OPTIONAL_KEYS = (
@@ -34,6 +34,7 @@ class Overrides:
     data_root: str | None = None
     corrupted_root: str | None = None
     up_axis: str | None = None
+    columns: str | None = None
     work_dir: str | None = None
     epochs: int | None = None
     seed: int | None = None
@@ -47,8 +48,8 @@ class Overrides:
         for key in self.options:
             _check_option(cfg, key)
         cfg.merge_from_dict(copy.deepcopy(dict(self.options)) | self._flags_as_options())
-        for key, value in (("data_root", self.data_root), ("up_axis", self.up_axis)):
-            if value is not None:
+        for key in ("data_root", "up_axis", "columns"):
+            if (value := getattr(self, key)) is not None:
                 _set_on_datasets(cfg, key, value)
         settle(cfg, asked=self.options)
         if self.defenses:
@@ -130,15 +131,14 @@ def settle(cfg: Config, asked: Iterable[str] = ()) -> None:
 def _share(cfg: Config, readers: list[tuple[str, Any]], key: str, asked: Iterable[str]) -> None:
     told = {name.partition(".")[0] for name in asked if name.endswith(f".{key}")}
     stated = [(loader, dataset[key]) for loader, dataset in readers if key in dataset]
-    values = {value for loader, value in stated if loader in told} or {v for _, v in stated}
+    values = [value for loader, value in stated if loader in told] or [v for _, v in stated]
     require(
-        len(values) <= 1,
+        all(value == values[0] for value in values),
         f"{cfg.filename}: the loaders disagree on {key} "
-        f"({' and '.join(sorted(map(str, values)))}); set it once",
+        f"({' and '.join(map(str, values))}); set it once",
     )
-    for value in values:
-        for _, dataset in readers:
-            dataset[key] = value
+    for _, dataset in readers if values else ():
+        dataset[key] = values[0]
 
 
 def rescale_schedules(cfg: Config, epochs: int) -> None:

@@ -1,6 +1,7 @@
 """A config as plain data, and as a flat dict with dotted keys."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -27,8 +28,21 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    # A class becomes its registered name, and any other object the name of its class.
-    return getattr(value, "__name__", None) or f"<{type(value).__name__}>"
+    # A class becomes its registered name, and any other object a placeholder.
+    return (
+        value.__name__
+        if isinstance(value, type)
+        else f"<{getattr(value, '__name__', type(value).__name__)}>"
+    )
+
+
+def placeholders(value: Any) -> Iterator[str]:
+    """What `plain` left in the place of objects, such as modules and functions."""
+    if isinstance(value, str) and re.fullmatch(r"<+\w+>+", value):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from placeholders(item)
 
 
 def flatten(settings: Mapping[str, Any] | Config) -> Flat:

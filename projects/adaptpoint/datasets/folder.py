@@ -12,12 +12,13 @@ from ..errors import InputError, require
 from ..geometry.fingerprints import find_twins, fingerprints
 from ..geometry.scans import check_up_axis
 from ..io.files import PathLike, existing_folder, read_text, replacing
-from ..io.scans import READERS
+from ..io.scans import READERS, Columns
+from ..io.tables import column_names
 from ..progress import tell
 from ..registry import DATASETS
 from .base import CloudDataset, Clouds
 from .folder_layout import Entry, check_utf8, list_entries
-from .scan_cache import Scan, load_scans
+from .scan_cache import Reading, Scan, load_scans
 from .training_set import Identities, TrainingSet
 
 SPLIT_FORMAT_VERSION = 1
@@ -40,6 +41,7 @@ class ScanFolder(CloudDataset):
         split_seed: Chooses which scans those are.
         split_file: The `split.json` of an earlier run, whose choice is taken instead.
         unit_ball: Whether scans are normalised. Otherwise they keep their units.
+        columns: For files that do not name x, y and z, as `read_scan` takes them.
         **options: Those of `CloudDataset`.
     """
 
@@ -55,9 +57,11 @@ class ScanFolder(CloudDataset):
         split_seed: int = 0,
         split_file: PathLike | None = None,
         unit_ball: bool = True,
+        columns: Columns = None,
         **options: Any,
     ) -> None:
         check_up_axis(up_axis)
+        column_names(columns)
         require(0 < test_share < 1, f"test_share must lie between 0 and 1, not {test_share}")
         self.root = existing_folder(
             data_root, ". Name the folder of class folders with --data-root"
@@ -65,6 +69,7 @@ class ScanFolder(CloudDataset):
         self.name, self.up_axis, self.unit_ball = self.root.resolve().name, up_axis, unit_ball
         check_utf8(self.name, self.root)
         self.test_share, self.split_seed, self.split_file = test_share, split_seed, split_file
+        self.columns = columns
         self.entries = list_entries(self.root)
         self.classes = sorted({entry.label for entry in self.entries})
         require(self.classes, f"{self.root}: has no class folders with scans ({' '.join(READERS)})")
@@ -76,10 +81,16 @@ class ScanFolder(CloudDataset):
     def place(self) -> str:
         return str(self.root)
 
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        return super().metainfo | {"columns": self.columns}
+
     @functools.cached_property
     def scans(self) -> dict[Entry, Scan]:
         paths = [self.root / entry.name for entry in self.entries]
-        scans = load_scans(self.root, paths, self.num_points, self.up_axis, self.unit_ball)
+        scans = load_scans(
+            self.root, paths, Reading(self.num_points, self.up_axis, self.unit_ball, self.columns)
+        )
         return dict(zip(self.entries, scans, strict=True))
 
     @functools.cached_property

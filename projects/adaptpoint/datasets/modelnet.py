@@ -19,7 +19,13 @@ class ModelNet40(CloudDataset):
     """CAD models (Wu et al. 2015), from the HDF5 release or the resampled text release.
 
     A cloud is the first `num_points` of the stored ones. Text clouds are then normalised.
-    `per_class=(start, stop)` keeps that slice of each class, in a fixed random order.
+
+    Args:
+        data_root: The folder that holds either release's files.
+        split: "train" or "test".
+        num_points: The points in a cloud.
+        per_class: `(start, stop)` keeps that slice of each class, in a fixed random order.
+        **options: Those of `CloudDataset`.
     """
 
     name = "ModelNet40"
@@ -98,8 +104,8 @@ class ModelNet40(CloudDataset):
 
     def _own_classes(self, clouds: Clouds, stored: tuple[str, ...], origin: Path) -> Clouds:
         """Keep the clouds of this dataset's classes, and number them in its order."""
-        own = [self.classes.index(name) if name in self.classes else -1 for name in stored]
-        labels = torch.tensor(own)[clouds["label"]]
+        numbers = [self.classes.index(name) if name in self.classes else -1 for name in stored]
+        labels = torch.tensor(numbers)[clouds["label"]]
         require((labels >= 0).any(), f"{origin}: has no {self.split} cloud of a {self.name} class")
         return select({**clouds, "label": labels}, labels >= 0)
 

@@ -16,12 +16,21 @@ from ..errors import InputError
 from ..geometry.fingerprints import scan_fingerprint
 from ..geometry.scans import sample_scan
 from ..io.files import replacing
-from ..io.scans import read_scan
+from ..io.scans import Columns, read_scan
 from ..io.text import Array
 from ..progress import tracked
 
 _FAULTS_SHOWN = 5
-_CACHE_VERSION = 2  # raise it whenever a file would be read or sampled otherwise
+_CACHE_VERSION = 3  # raise it whenever a file would be read or sampled otherwise
+
+
+class Reading(NamedTuple):
+    """How files become clouds. `ScanFolder` describes the fields."""
+
+    num_points: int
+    up_axis: str
+    unit_ball: bool
+    columns: Columns
 
 
 class Scan(NamedTuple):
@@ -32,15 +41,9 @@ class Scan(NamedTuple):
     dropped: int  # rows with no finite position
 
 
-def load_scans(
-    root: Path, paths: list[Path], count: int, up_axis: str, unit_ball: bool
-) -> list[Scan]:
+def load_scans(root: Path, paths: list[Path], reading: Reading) -> list[Scan]:
     """A file is parsed again when its size or either of its times has changed."""
-    job = _digest(
-        os.fsencode(
-            repr((str(root.resolve()), count, up_axis, unit_ball, __version__, _CACHE_VERSION))
-        )
-    )
+    job = _digest(os.fsencode(repr((str(root.resolve()), reading, __version__, _CACHE_VERSION))))
     cache = Path(
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "adaptpoint", f"{job}.npz"
     )
@@ -53,7 +56,7 @@ def load_scans(
                     (str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
                 ).encode()
             )
-            scans[stamp] = known.get(stamp) or _parse(path, count, up_axis, unit_ball)
+            scans[stamp] = known.get(stamp) or _parse(path, reading)
         except InputError as error:
             faults.append(str(error))
     if scans and scans.keys() != known.keys() and is_main_process():
@@ -68,10 +71,10 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def _parse(path: Path, count: int, up_axis: str, unit_ball: bool) -> Scan:
-    positions = read_scan(path)
+def _parse(path: Path, reading: Reading) -> Scan:
+    positions = read_scan(path, reading.columns)
     xyz = torch.from_numpy(positions.xyz)
-    sample = sample_scan(xyz[None], count, up_axis, unit_ball)
+    sample = sample_scan(xyz[None], reading.num_points, reading.up_axis, reading.unit_ball)
     return Scan(
         sample.xyz[0].numpy(),
         int(sample.distinct),

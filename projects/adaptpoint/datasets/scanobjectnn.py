@@ -21,9 +21,14 @@ _SUFFIXES = {
 
 @DATASETS.register_module()
 class ScanObjectNN(CloudDataset):
-    """Real indoor scans (Uy et al. 2019). `data_root` is a folder such as `h5_files/main_split`.
+    """Real indoor scans (Uy et al. 2019).
 
-    Clouds with more than `num_points` are thinned once, by farthest-point sampling.
+    Args:
+        data_root: A folder such as `h5_files/main_split`.
+        split: "train" or "test".
+        num_points: Clouds with more are thinned once, by farthest-point sampling.
+        variant: "PB_T50_RS", "PB_T50_R", "PB_T25_R", "PB_T25", "OBJ_BG" or "OBJ_ONLY".
+        **options: Those of `CloudDataset`.
     """
 
     classes = (

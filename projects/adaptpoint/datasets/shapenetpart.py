@@ -40,8 +40,12 @@ _SYNSETS = [synset for synset, _ in _CATEGORIES.values()]
 class ShapeNetPart(CloudDataset):
     """Part-labelled shapes (Yi et al. 2016), from the HDF5 release or either text release.
 
-    Training takes the train and val lists. A text shape is normalised, then brought to `num_points`
-    by a fixed random choice that repeats points only if it must.
+    Args:
+        data_root: The folder that holds a release's files.
+        split: "train", which takes the train and val lists, or "test".
+        num_points: A text shape is normalised, then brought to so many by a fixed random choice
+            that repeats points only if it must.
+        **options: Those of `CloudDataset`.
     """
 
     name = "ShapeNetPart"

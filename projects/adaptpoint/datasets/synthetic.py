@@ -15,7 +15,12 @@ from .surfaces import Array
 class SyntheticShapes(CloudDataset):
     """Built-in procedural objects with part labels, for the demo and for tests.
 
-    A shape depends only on `seed`, the split and its index, so the splits share none.
+    Args:
+        split: "train" or "test". The two share no shape.
+        per_class: The shapes of each of the ten classes.
+        num_points: The points in a cloud.
+        seed: With the split and its index, all that a shape depends on.
+        **options: Those of `CloudDataset`.
     """
 
     name = "built-in shapes"

@@ -222,9 +222,11 @@ def _holds_class_folders(root: Path, meta: Meta) -> bool:
 
 def _described(keys: list[str], record: Flat, asked: Flat) -> str:
     """A part that is of another type differs in everything, so that alone is said."""
-    retyped = [key.removesuffix(".type") for key in keys if key.endswith(".type")]
-    keys = [key for key in keys if key.endswith(".type") or not is_under(key, *retyped)]
-    keys.sort(key=lambda key: not key.endswith(".type"))
+    for part in sorted(
+        (key.removesuffix(".type") for key in keys if key.endswith(".type")), key=len
+    ):
+        if f"{part}.type" in keys:
+            keys = [f"{part}.type", *(key for key in keys if not is_under(key, part))]
     differences = [
         f"its {key} is {spelled(record.get(key))}, not {spelled(asked.get(key))}"
         for key in keys[:_DIFFERENCES_SHOWN]

@@ -13,9 +13,9 @@ from mmengine.registry import Registry
 
 from .. import catalog, registry
 from ..configuration.overrides import LOADERS, dataset_settings
-from ..configuration.settings import Flat, is_under, nested_dicts
+from ..configuration.settings import Flat, is_under, nested_dicts, placeholders
 from ..datasets import CloudDataset
-from ..errors import require
+from ..errors import InputError, require
 from ..io.files import PathLike
 
 _NAMING_KEYS = ("type", "_scope_", "constructor", "ema_type")
@@ -48,6 +48,11 @@ _HARMLESS = (
 
 def check_names(settings: Any, checkpoint: PathLike, users: Any = None) -> None:
     """Refuse stored settings that name anything unregistered, unless the user's config does too."""
+    for placeholder in placeholders(settings):
+        raise InputError(
+            f"{checkpoint}: was trained with the Python object {placeholder} in its config, which "
+            "a checkpoint cannot hold; register its class, or pass that config from Python"
+        )
     named = [name for name in _names(settings) if name not in list(_names(users))]
     known = _registered_names() if named else set()
     for name in named:

@@ -15,10 +15,11 @@ from torch import Tensor
 
 from ..ops import argsort, gather, without_autocast
 from . import frames, views
-from .corruptions import ADDED, Corrupted
+from .corruptions import ADDED, Corrupted, Warped
 from .draws import Draws
 
 _BENCHMARK_POINTS = 1024
+_STEP = 0.01  # of the central differences that give a distortion's slopes
 _LATTICE = 5  # nodes along each axis
 _CLOUDS_AT_ONCE = 4  # so that every point's weight for every node stays in cache
 
@@ -150,7 +151,7 @@ def _appended(xyz: Tensor, added: Tensor) -> Corrupted:
 
 def _mapped(xyz: Tensor, matrices: Tensor) -> Corrupted:
     with without_autocast(xyz):
-        return Corrupted(_boxed(xyz @ matrices))
+        return Warped(_boxed(xyz @ matrices), lambda: matrices[:, None])
 
 
 def _drawn_from(allowed: Tensor, count: int, draws: Draws, distinct_first: bool = True) -> Tensor:
@@ -187,10 +188,19 @@ def _take_patches(
 
 def _displaced(xyz: Tensor, weights: Callable[[Tensor], Tensor], values: Tensor) -> Corrupted:
     """Moves each point by the sum of (B, K, 3) `values` under its `weights`, (B, K, N)."""
-    pairs = zip(xyz.split(_CLOUDS_AT_ONCE), values.split(_CLOUDS_AT_ONCE), strict=True)
-    with without_autocast(xyz):
-        shifts = torch.cat([theirs.mT @ weights(clouds) for clouds, theirs in pairs])
-    return Corrupted(_boxed(xyz + shifts.mT))
+
+    def moved(points: Tensor) -> Tensor:
+        pairs = zip(points.split(_CLOUDS_AT_ONCE), values.split(_CLOUDS_AT_ONCE), strict=True)
+        with without_autocast(points):
+            return points + torch.cat([theirs.mT @ weights(clouds) for clouds, theirs in pairs]).mT
+
+    def jacobian() -> Tensor:
+        steps = _STEP * torch.eye(3, dtype=xyz.dtype, device=xyz.device)
+        return torch.stack([moved(xyz + step) - moved(xyz - step) for step in steps], 2) / (
+            2 * _STEP
+        )
+
+    return Warped(_boxed(moved(xyz)), jacobian)
 
 
 def _over_lattice(along_axes: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:

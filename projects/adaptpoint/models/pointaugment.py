@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .. import ops
-from ..batch import Batch, with_xyz, xyz_of
+from ..batch import Batch, turn_directions, with_xyz, xyz_of
 from ..errors import require
 from ..registry import MODELS
 from .adaptpoint import feedback_loss
@@ -51,7 +51,8 @@ class Augmentor(nn.Module):
         )
         self.noise = noise
 
-    def forward(self, xyz: Tensor) -> Tensor:
+    def forward(self, xyz: Tensor) -> tuple[Tensor, Tensor]:
+        """The (B, N, 3) new positions, and the (B, 3, 3) rotation that is part of them."""
         features = self.early(xyz)
         shape = pool_cloud(unstack(self.late), features)
         context = torch.cat([shape, self.noise * torch.randn_like(shape)], -1)
@@ -60,7 +61,8 @@ class Augmentor(nn.Module):
         quaternions = no_rotation + self.rotation(context).to(xyz.dtype).where(turns, 0)
         displacements = self.displacement(self.fusion(features, context)).where(displaces, 0)
         with ops.without_autocast(xyz):
-            return xyz @ _rotation(quaternions) + displacements
+            rotation = _rotation(quaternions)
+            return xyz @ rotation + displacements, rotation
 
 
 class _Verdict(NamedTuple):
@@ -77,7 +79,7 @@ class PointAugment(Method):
 
     Args:
         model: A `Classifier`.
-        augmentor: Maps (B, N, 3) clouds to others. A module or a config; by default `Augmentor`.
+        augmentor: A module that answers as `Augmentor` does, or its config.
         feature_weight: The weight of the loss that gives both clouds the same pooled features.
         **options: Those of `Method`.
     """
@@ -101,8 +103,9 @@ class PointAugment(Method):
         with optim_wrapper["model"].optim_context(self.model):
             on_clean = self._judge(clean)
         with optim_wrapper["augmentor"].optim_context(self.augmentor), frozen(self.model):
-            augmented = self.augmentor(xyz_of(clean))
-            harder = self._judge(with_xyz(clean, augmented)).losses
+            xyz, rotation = self.augmentor(xyz_of(clean))
+            augmented = turn_directions(with_xyz(clean, xyz), rotation[:, None])
+            harder = self._judge(augmented).losses
             confidence = on_clean.logits.detach().softmax(1).gather(1, clean["label"][:, None])
             ratio = 1.2 * confidence[:, 0].exp()
             augmentor_loss = (
@@ -111,7 +114,7 @@ class PointAugment(Method):
         optim_wrapper["augmentor"].update_params(augmentor_loss)
 
         with optim_wrapper["model"].optim_context(self.model):
-            on_augmented = self._judge(with_xyz(clean, augmented.detach()))
+            on_augmented = self._judge({**augmented, "points": augmented["points"].detach()})
             loss = (on_clean.losses + on_augmented.losses).mean()
             loss = loss + self.feature_weight * F.mse_loss(on_augmented.pooled, on_clean.pooled)
         optim_wrapper["model"].update_params(loss)

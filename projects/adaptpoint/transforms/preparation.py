@@ -22,6 +22,8 @@ class NormalizePoints(CloudTransform):
 
 @TRANSFORMS.register_module()
 class ScalePoints(CloudTransform):
+    """Multiply every position by `factor`."""
+
     def __init__(self, factor: float) -> None:
         require(factor > 0, f"ScalePoints needs factor > 0, not {factor}")
         self.factor = factor
