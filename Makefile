@@ -8,7 +8,7 @@ DEMO := work_dirs/demo
 
 demo: .venv/installed
 	$(BIN)/adaptpoint train adaptpoint_pointnext_synthetic --work-dir $(DEMO)
-	$(BIN)/adaptpoint show imitator adaptpoint_pointnext_synthetic $(DEMO)/epoch_8.pth --out $(DEMO)/imitated.png
+	$(BIN)/adaptpoint show imitator $(DEMO)/epoch_8.pth --out $(DEMO)/imitated.png
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -m "not slow"

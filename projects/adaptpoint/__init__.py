@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _SUBPACKAGES = (
     *("ops", "geometry", "io", "configuration", "datasets", "transforms", "models", "evaluation"),
