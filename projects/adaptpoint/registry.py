@@ -10,6 +10,7 @@ def _child(parent: Registry, *modules: str) -> Registry:
 
 
 DATASETS = _child(root.DATASETS, "datasets")
+DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "datasets")
 FUNCTIONS = _child(root.FUNCTIONS, "datasets")
 TRANSFORMS = _child(root.TRANSFORMS, "transforms")
 MODELS = _child(root.MODELS, "models", "adversarial")
@@ -27,7 +28,6 @@ CORRUPTIONS = Registry("corruption", scope="adaptpoint", locations=["adaptpoint.
 SUITES = Registry("suite", scope="adaptpoint", locations=["adaptpoint.datasets"])
 
 # mmengine looks these up under the default scope, and warns where the scope has none.
-DATA_SAMPLERS = _child(root.DATA_SAMPLERS)
 EVALUATOR = _child(root.EVALUATOR)
 LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
 VISBACKENDS = _child(root.VISBACKENDS)

@@ -19,6 +19,7 @@ from scan_forms import TEXTS, WRITERS
 
 CLASSES = ["<b>a&b_$1<", "=1+1", "c$d$"]
 POINTS = {"train_dataloader.dataset.num_points": 64, "test_dataloader.dataset.num_points": 64}
+POINTS |= {"train_dataloader.sampler.min_clouds": 0}
 SMALL = as_flags(POINTS | {"model.backbone.width": 8, "train_dataloader.batch_size": 4})
 
 

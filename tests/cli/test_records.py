@@ -32,6 +32,7 @@ OPTIONS = {
     "model.backbone.radius": 0.3,
     "train_dataloader.batch_size": 4,
 }
+OPTIONS |= {"train_dataloader.sampler.min_clouds": 0}
 OPTIONS |= {f"{split}_dataloader.dataset.num_points": 48 for split in ("train", "test")}
 
 

@@ -71,7 +71,12 @@ def test_a_checkpoint_scores_as_it_did_with_no_config(released, kind):
 @pytest.mark.parametrize("kind", NAMES)
 def test_a_run_resumes(released, kind):
     split = (
-        as_flags({"train_dataloader.dataset.split_file": "robust/split.json"})
+        as_flags(
+            {
+                "train_dataloader.dataset.split_file": "robust/split.json",
+                "train_dataloader.sampler.min_clouds": 0,
+            }
+        )
         if kind == "robust"
         else []
     )

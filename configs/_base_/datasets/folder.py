@@ -3,7 +3,9 @@ _base_ = "_loaders.py"
 dataset = dict(
     type="ScanFolder", data_root="data/scans", num_points=1024, up_axis="z", columns=None
 )
-train_dataloader = dict(batch_size=16, dataset=dataset)
+train_dataloader = dict(
+    batch_size=16, dataset=dataset, sampler=dict(type="BalancedSampler", min_clouds=192)
+)
 test_dataloader = dict(dataset=dataset)
 del dataset
 auto_scale_lr = dict(base_batch_size=16)

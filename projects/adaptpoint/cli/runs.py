@@ -25,7 +25,12 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--epochs", type=int, metavar="N", help="rescale every schedule to N epochs"
     )
+    repeats = parser.add_mutually_exclusive_group()
+    repeats.add_argument("--seeds", type=int, nargs="+", metavar="S", help="one run for each")
     parser.add_argument("--seed", type=int, metavar="S", help="default: the config's, 0")
+    parser.add_argument(
+        "--val-share", type=float, metavar="F", help="of a folder's training scans, to validate on"
+    )
     parser.add_argument(
         "--resume",
         action="store_true",
@@ -37,6 +42,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--amp", action="store_true", help="train in bfloat16")
     parser.add_argument(
         "--finetune", metavar="CHECKPOINT", help="start from its backbone, with a new head"
+    )
+    parser.add_argument(
+        "--freeze-backbone", action="store_true", help="with --finetune, train the head alone"
     )
 
     parser = add_command(commands, "test", test)
@@ -114,19 +122,19 @@ def train(args: Namespace) -> None:
     """Train a model, then score its last checkpoint under corruption."""
     from .. import apis
 
-    apis.train(
-        _run_config(
-            args,
-            {
-                "resume": args.resume,
-                "finetune_from": args.finetune,
-                "auto_scale_lr.enable": args.auto_scale_lr,
-            },
-            epochs=args.epochs,
-            seed=args.seed,
-            amp=args.amp,
-        )
-    )
+    require(args.seed is None or not args.seeds, "give --seed or --seeds, not both")
+    options = {
+        "resume": args.resume,
+        "finetune_from": args.finetune,
+        "freeze_backbone": args.freeze_backbone,
+        "auto_scale_lr.enable": args.auto_scale_lr,
+        "train_dataloader.dataset.val_share": args.val_share,
+    }
+    cfg = _run_config(args, options, epochs=args.epochs, seed=args.seed, amp=args.amp)
+    if args.seeds:
+        apis.train_seeds(cfg, args.seeds)
+    else:
+        apis.train(cfg)
 
 
 def test(args: Namespace) -> None:

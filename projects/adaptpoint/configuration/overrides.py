@@ -15,13 +15,21 @@ from .settings import nested_dicts
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 # These describe or divide one folder, so they have one value for all loaders that read it.
-_FOLDER_SETTINGS = ("test_share", "split_seed", "split_file", "up_axis", "columns")
+_FOLDER_SETTINGS = (
+    "test_share",
+    "val_share",
+    "fold",
+    "split_seed",
+    "split_file",
+    "up_axis",
+    "columns",
+)
 
 # What a runner reads from a config, beyond the keys that every shipped config has.
 _OPTIONAL_KEYS = (
     *("method", "data_preprocessor", "param_scheduler", "auto_scale_lr", "custom_hooks"),
     *("val_dataloader", "val_cfg", "val_evaluator"),
-    *("work_dir", "load_from", "resume", "finetune_from", "custom_imports"),
+    *("work_dir", "load_from", "resume", "finetune_from", "freeze_backbone", "custom_imports"),
     *("launcher", "env_cfg", "sync_bn", "find_unused_parameters", "compile"),
     *("visualizer", "log_level", "experiment_name"),
 )

@@ -5,6 +5,7 @@ from .corrupting import corrupt_batch
 from .folder import ScanFolder
 from .modelnet import ModelNet10, ModelNet40
 from .modelnet40_c import ModelNet40C
+from .sampling import BalancedSampler
 from .scanobjectnn import ScanObjectNN
 from .shapenetpart import ShapeNetPart
 from .suite_kinds import SuiteKind

@@ -1,8 +1,6 @@
 import copy
 import functools
-import hashlib
-import json
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +9,16 @@ import torch
 from ..errors import InputError, require
 from ..geometry.fingerprints import find_twins, fingerprints
 from ..geometry.scans import check_up_axis
-from ..io.files import PathLike, existing_folder, read_text, replacing
+from ..io.files import PathLike, existing_folder
 from ..io.scans import READERS, Columns
 from ..io.tables import column_names
 from ..progress import tell
 from ..registry import DATASETS
 from .base import CloudDataset, Clouds
 from .folder_layout import Entry, check_utf8, list_entries
+from .folder_split import Members, SplitRule, write_split
 from .scan_cache import Reading, Scan, load_scans
 from .training_set import Identities, TrainingSet
-
-SPLIT_FORMAT_VERSION = 1
-SPLIT_FILE = "split.json"
 
 
 @DATASETS.register_module()
@@ -38,6 +34,8 @@ class ScanFolder(CloudDataset):
         num_points: How many points each scan is sampled to.
         up_axis: That of the files.
         test_share: The share that is held out.
+        val_share: The share of the rest that is kept for validation, if there is no val folder.
+        fold: `(k, K)` holds out the k-th of K equal parts of all scans instead, from k = 0.
         split_seed: Chooses which scans those are.
         split_file: The `split.json` of an earlier run, whose choice is taken instead.
         unit_ball: Whether scans are normalised. Otherwise they keep their units.
@@ -58,22 +56,25 @@ class ScanFolder(CloudDataset):
         split_file: PathLike | None = None,
         unit_ball: bool = True,
         columns: Columns = None,
+        val_share: float = 0,
+        fold: Sequence[int] | None = None,
         **options: Any,
     ) -> None:
         check_up_axis(up_axis)
         column_names(columns)
-        require(0 < test_share < 1, f"test_share must lie between 0 and 1, not {test_share}")
         self.root = existing_folder(
             data_root, ". Name the folder of class folders with --data-root"
         )
         self.name, self.up_axis, self.unit_ball = self.root.resolve().name, up_axis, unit_ball
         check_utf8(self.name, self.root)
-        self.test_share, self.split_seed, self.split_file = test_share, split_seed, split_file
+        self.rule = SplitRule(
+            test_share, val_share, split_seed, str(split_file) if split_file else None, fold
+        )
         self.columns = columns
         self.entries = list_entries(self.root)
         self.classes = sorted({entry.label for entry in self.entries})
         require(self.classes, f"{self.root}: has no class folders with scans ({' '.join(READERS)})")
-        self.is_presplit = any(entry.split in ("val", "test") for entry in self.entries)
+        self.is_presplit = not self.rule.draws_test_set(self.entries)
         self.trained: TrainingSet | None = None  # of the model that is to be scored
         super().__init__(split, num_points, **options)
 
@@ -94,13 +95,17 @@ class ScanFolder(CloudDataset):
         return dict(zip(self.entries, scans, strict=True))
 
     @functools.cached_property
-    def members(self) -> dict[str, list[Entry]]:
+    def members(self) -> Members:
         """The entries of each split."""
-        held_out = set() if self.is_presplit else self._held_out()
-        members: dict[str, list[Entry]] = {split: [] for split in self.splits}
-        for entry in self.entries:
-            members["test" if entry in held_out else entry.split or "train"].append(entry)
-        return members | {"test": members["test"] or members["val"]}
+        prints = self._scan_prints(self.entries)
+        originals: list[int] = []
+        for number, twin in enumerate(find_twins(prints, prints)):
+            originals.append(originals[twin] if 0 <= twin < number else number)
+        return self.rule.divide(dict(zip(self.entries, originals, strict=True)), self.root)
+
+    @property
+    def has_validation(self) -> bool:
+        return self.rule.has_validation(self.entries)
 
     @functools.cached_property
     def chosen(self) -> list[Entry]:
@@ -141,49 +146,8 @@ class ScanFolder(CloudDataset):
                 f"{len(entries)} {self.split} scans; {worst} had the most, {counts[worst]:,}"
             )
 
-    # Drawing a split
-
-    @functools.cached_property
-    def _originals(self) -> dict[Entry, int]:
-        """A number for each entry, which copies of one scan share."""
-        prints = self._scan_prints(self.entries)
-        originals: list[int] = []
-        for number, twin in enumerate(find_twins(prints, prints)):
-            originals.append(originals[twin] if 0 <= twin < number else number)
-        return dict(zip(self.entries, originals, strict=True))
-
-    def _held_out(self) -> set[Entry]:
-        if self.split_file is None:
-            labels = {entry.label for entry in self.entries}
-            drawn = {original for label in sorted(labels) for original in self._drawn(label)}
-        else:
-            names = _read_held_out(self.split_file)
-            drawn = {self._originals[entry] for entry in self.entries if entry.name in names}
-        return {entry for entry, original in self._originals.items() if original in drawn}
-
-    def _drawn(self, label: str) -> list[int]:
-        def rank(entry: Entry) -> bytes:
-            stem = entry.name.rpartition(".")[0]
-            return hashlib.sha256(ascii((self.split_seed, stem)).encode()).digest()
-
-        ranked = sorted((entry for entry in self.entries if entry.label == label), key=rank)
-        distinct = list(dict.fromkeys(self._originals[entry] for entry in ranked))
-        require(
-            len(distinct) > 1,
-            f"{self.root / label}: needs two or more different scans, to train and to test",
-        )
-        return distinct[: min(max(round(self.test_share * len(distinct)), 1), len(distinct) - 1)]
-
-    @property
-    def _split_settings(self) -> dict[str, Any]:
-        file = self.split_file and str(self.split_file)
-        return {"test_share": self.test_share, "split_seed": self.split_seed, "split_file": file}
-
     def record(self, folder: PathLike) -> None:
-        names = {split: [e.name for e in entries] for split, entries in self.members.items()}
-        with replacing(Path(folder, SPLIT_FILE)) as scratch:
-            text = json.dumps({"format_version": SPLIT_FORMAT_VERSION, **names}, indent=1)
-            scratch.write_text(text, encoding="utf-8")
+        write_split(self.members, folder)
 
     # Scoring a trained model
 
@@ -201,8 +165,15 @@ class ScanFolder(CloudDataset):
     def as_training_set(self) -> TrainingSet:
         names, prints, _ = self.identities()
         held_out = None if self.is_presplit else [entry.name for entry in self.members["test"]]
+        validated = [entry.name for entry in self.members["val"]]
         return TrainingSet(
-            self.name, self.classes, prints.flatten(0, 1), names, held_out, self._split_settings
+            self.name,
+            self.classes,
+            prints.flatten(0, 1),
+            names,
+            held_out,
+            self.rule.as_data(),
+            validated=validated,
         )
 
     def for_model(self, trained: TrainingSet) -> "ScanFolder":
@@ -232,25 +203,15 @@ class ScanFolder(CloudDataset):
         seen_names = {entry.name for entry in self.entries} - {entry.name for entry in unseen}
         if len(seen_names.intersection(trained.files)) <= len(trained.files) / 2:
             return self.entries
-        if self.is_presplit or trained.split not in (None, self._split_settings):
+        if self.is_presplit or trained.split not in (None, self.rule.as_data()):
             return self.members["test"]
         if trained.held_out is None:
             return unseen
         held_out = set(trained.held_out)
-        if new := [entry for entry in unseen if entry.name not in held_out]:
+        known = held_out.union(trained.validated)
+        if new := [entry for entry in unseen if entry.name not in known]:
             tell(
                 f"{len(new)} scans, such as {new[0].name}, came after training and are not scored. "
                 "To score them, put them in a folder of their own"
             )
         return [entry for entry in self.entries if entry.name in held_out]
-
-
-def _read_held_out(path: PathLike) -> set[str]:
-    try:
-        split = json.loads(read_text(path))
-        is_newer = split["format_version"] > SPLIT_FORMAT_VERSION
-        names = set(split["test"])
-    except (json.JSONDecodeError, KeyError, TypeError):
-        raise InputError(f"{path}: is not a {SPLIT_FILE}") from None
-    require(not is_newer, f"{path}: was written by a newer adaptpoint; upgrade to read it")
-    return names

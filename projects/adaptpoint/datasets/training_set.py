@@ -33,6 +33,7 @@ class TrainingSet:
         held_out: The names of the files that were drawn for testing, if they are known.
         split: The settings that drew them.
         digests: Those of the training files' bytes, in a checkpoint of format version 1.
+        validated: The names of the validation files.
     """
 
     name: str
@@ -42,6 +43,7 @@ class TrainingSet:
     held_out: Sequence[str] | None = None
     split: Mapping[str, Any] | None = None
     digests: Sequence[str] = ()
+    validated: Sequence[str] = ()
 
     def as_data(self) -> dict[str, Any]:
         return asdict(self)

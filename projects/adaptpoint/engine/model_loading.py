@@ -35,6 +35,13 @@ def load_weights(model: nn.Module, weights: Mapping[str, Tensor], origin: PathLi
 
 def load_backbone(model: Any, checkpoint: Checkpoint, origin: PathLike) -> None:
     """Load the backbone alone, strictly."""
+    stored, built = checkpoint["meta"]["model"].get("backbone", {}), type(model.backbone).__name__
+    kind = stored.get("type", built) if isinstance(stored, dict) else built
+    require(
+        kind.rpartition(".")[2] in [parent.__name__ for parent in type(model.backbone).__mro__],
+        f"{origin}: holds a {kind}, not a {built}; train a config with the backbone of "
+        f"{checkpoint['meta']['config_name']}",
+    )
     load_weights(model.backbone, weights_under(checkpoint["state_dict"], "backbone."), origin)
 
 

@@ -37,7 +37,14 @@ _SCORING = (
     "tta_model",
 )
 _TRAINING = (
-    *("method", "optim_wrapper", "param_scheduler", "auto_scale_lr", "finetune_from"),
+    *(
+        "method",
+        "optim_wrapper",
+        "param_scheduler",
+        "auto_scale_lr",
+        "finetune_from",
+        "freeze_backbone",
+    ),
     *("train_dataloader", "train_cfg", "val_dataloader", "val_cfg", "val_evaluator"),
 )
 _DATASET = "test_dataloader.dataset"

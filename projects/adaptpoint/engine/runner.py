@@ -13,10 +13,10 @@ from mmengine.hooks import SyncBuffersHook
 from mmengine.logging import MMLogger
 from torch import nn
 
-from ..configuration.overrides import dataset_settings, settle
-from ..datasets.foreign import metainfo_of
+from ..configuration.overrides import settle
 from ..errors import NonFiniteError, blaming, require
 from ..registry import DATASETS, RUNNERS
+from .data_defaults import fill_in_from_data
 from .devices import default_device, steady_threads
 from .hooks.console import ConsoleHook
 from .hooks.record import RunRecordHook
@@ -41,10 +41,7 @@ class AdaptPointRunner(ResumableRunner):
         with blaming(cfg):
             settle(cfg)
             cfg = resumed_config(cfg)
-            head = cfg.model.get("head") if isinstance(cfg.model, dict) else None
-            if isinstance(head, dict) and head.get("num_classes", 0) is None:
-                dataset = next(dataset_settings(cfg))
-                head["num_classes"] = len(metainfo_of(DATASETS.build(dataset))["classes"])
+            fill_in_from_data(cfg)
             return super().from_cfg(cfg)
 
     def train(self) -> nn.Module:
@@ -106,6 +103,9 @@ class AdaptPointRunner(ResumableRunner):
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
         """The model stays bare: `NetworkOptimWrapper` holds each network's DDP."""
         require(model_wrapper_cfg is None, "AdaptPointRunner takes no model_wrapper_cfg")
+        if self.cfg.get("freeze_backbone"):
+            require(self.cfg.get("finetune_from"), "a backbone is frozen only with --finetune")
+            model.backbone.freeze()  # type: ignore[union-attr, operator]
         if self.distributed and self.cfg.get("sync_bn"):
             model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
         return model.to(default_device())

@@ -8,8 +8,8 @@ from pathlib import Path
 import filelock
 from mmengine import dist
 
-from ..datasets.folder import SPLIT_FILE
 from ..datasets.folder_layout import check_utf8
+from ..datasets.folder_split import SPLIT_FILE
 from ..errors import InputError
 from ..evaluation.results import FILE_NAME, PREDICTIONS_FILE
 from ..io.files import PathLike

@@ -1,3 +1,4 @@
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ class SafeCheckpointHook(CheckpointHook):
         max_keep_ckpts: How many of the latest epochs to keep. −1 keeps all.
         **options: Those of mmengine's `CheckpointHook`, such as `interval` and `save_best`.
     """
+
+    # On a small validation set the score soon levels off, and then the later epoch is the better.
+    rule_map = {"greater": operator.ge, "less": operator.le}
 
     def __init__(self, max_keep_ckpts: int = -1, **options: Any) -> None:
         super().__init__(**options)

@@ -27,6 +27,7 @@ class Backbone(Initializable):
         init_cfg: mmengine's description of the starting weights, which `init_weights` applies.
     """
 
+    is_frozen = False
     exportable = True  # whether the same operations run for every cloud of one size
 
     def __init__(
@@ -51,6 +52,14 @@ class Backbone(Initializable):
     def published_layouts(self) -> list[Layout]:
         """How published checkpoints name this network's tensors, for `adaptpoint convert`."""
         return []
+
+    def freeze(self) -> None:
+        """Keep the weights and the norms' statistics as they are, even while a model trains."""
+        self.is_frozen = True
+        self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "Backbone":
+        return super().train(mode and not self.is_frozen)
 
     def check(self, shape: tuple[int, ...]) -> None:
         """Raise `InputError` unless clouds of this (B, N, C) shape can be encoded."""
