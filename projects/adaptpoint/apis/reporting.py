@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import require
 from ..evaluation.comparison import compare, sections_as_csv
-from ..evaluation.results import FILE_NAME
+from ..evaluation.results import FILE_NAME, read_results
 from ..io.files import PathLike, replacing
 
 
@@ -43,7 +43,16 @@ def _results_files(path: Path) -> list[Path]:
         return [path]
     found = sorted(path.rglob(FILE_NAME))
     require(found, f"{path}: holds no {FILE_NAME}")
-    return [file for file in found if not _is_copy_beside_a_log(file, path)]
+    found = [file for file in found if not _is_copy_beside_a_log(file, path)]
+    return [file for file in found if not _is_of_a_pooled_fold(file, path)]
+
+
+def _is_of_a_pooled_fold(file: Path, root: Path) -> bool:
+    for inner in file.relative_to(root).parents:
+        union = root / inner.parent / FILE_NAME
+        if re.fullmatch(r"fold\d+", inner.name) and union.exists():
+            return "folds" in read_results(union)
+    return False
 
 
 def _is_copy_beside_a_log(file: Path, root: Path) -> bool:

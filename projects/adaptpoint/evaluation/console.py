@@ -1,16 +1,20 @@
 """One model's results as a plain-text table."""
 
 from statistics import fmean
+from typing import Any
 
 from ..configuration.settings import spelled
 from ..geometry.corruptions import SEVERITIES
-from .results import Results, by_protocol
+from ..progress import printable
+from .results import FILE_NAME, Results, by_protocol
 
 _PROTOCOLS = {"full": "every point is fed", "crop": "added points are cut off, as in the paper"}
 _SUITES = {
     "official": "official suite",
     "generated": "generated suite, not comparable with published scores",
 }
+_CLASSES_SHOWN = 10
+_MISTAKES_SHOWN = 5
 
 
 def format_results(results: Results) -> str:
@@ -18,6 +22,11 @@ def format_results(results: Results) -> str:
     tables = ["\n".join(_protocol_lines(scored)) for scored in by_protocol(results).values()]
     if perturbations := results.get("perturbations"):
         tables.append("\n".join(_aligned([[k, _percent(v)] for k, v in perturbations.items()])))
+    if "per_class" in results["clean_details"]:
+        details = results["clean_details"]
+        tables.append("\n".join(_class_lines(details["per_class"])))
+        if details["mistakes"]:
+            tables.append("\n".join(_mistake_lines(details["mistakes"])))
     return "\n\n".join(tables)
 
 
@@ -29,9 +38,49 @@ def _ratio(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def _aligned(rows: list[list[str]], cell_width: int = 8) -> list[str]:
     width = max(len(row[0]) for row in rows)
-    return [name.ljust(width) + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows]
+    return [
+        name.ljust(width) + "".join(cell.rjust(cell_width) for cell in cells)
+        for name, *cells in rows
+    ]
+
+
+def _class_lines(per_class: dict[str, dict[str, Any]]) -> list[str]:
+    """Of many classes, only those with the lowest recall."""
+    names = [name for name, scores in per_class.items() if scores["samples"]]
+    heading = "class"
+    if len(names) > _CLASSES_SHOWN:
+        names = sorted(names, key=lambda name: per_class[name]["recall"])[: _CLASSES_SHOWN // 2]
+        heading = "weakest classes"
+    rows = [[heading, "clouds", "precision", "recall"]]
+    for name in names:
+        scores = per_class[name]
+        shares = _percent(scores["precision"]), _percent(scores["recall"])
+        rows.append([printable(name), f"{scores['samples']:,}", *shares])
+    return _aligned(rows, 11)
+
+
+def _mistake_lines(mistakes: list[dict[str, Any]]) -> list[str]:
+    heading = f"Wrong: {len(mistakes):,}"
+    if len(mistakes) > _MISTAKES_SHOWN:
+        heading += f", all named in {FILE_NAME}. The most confident:"
+    line = "  {name}: {label} taken for {predicted} ({confidence:.0%})"
+    return [heading, *(printable(line.format(**wrong)) for wrong in mistakes[:_MISTAKES_SHOWN])]
+
+
+def _certainty_lines(results: Results) -> list[str]:
+    lines, details = [], results["clean_details"]
+    if folds := results.get("folds"):
+        lines.append(f"Pooled from {len(folds)} folds: {', '.join(f'{s:.1%}' for s in folds)}")
+    if "accuracy_interval" in details:
+        low, high = details["accuracy_interval"]
+        line = f"95% interval of the accuracy {low:.1%} to {high:.1%}"
+        line += f"; calibration error {details['calibration_error']:.3f}"
+        if "unknown_share" in details:
+            line += f"; {details['unknown_share']:.1%} called unknown"
+        lines.append(line)
+    return lines
 
 
 def _protocol_lines(results: Results) -> list[str]:
@@ -50,6 +99,7 @@ def _protocol_lines(results: Results) -> list[str]:
     scores = ", ".join(f"{name.replace('_', ' ')} {m['clean']:.1%}" for name, m in metrics.items())
     convention = results["clean_details"].get("convention")
     lines.append(f"Clean: {scores}" + (f" ({convention} convention)" if convention else ""))
+    lines += _certainty_lines(results)
     if results["corruptions"]:
         lines += ["", *_corruption_table(results), *_notes(results)]
     return lines

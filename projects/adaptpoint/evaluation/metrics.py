@@ -7,6 +7,10 @@ from mmengine.evaluator import BaseMetric
 
 from ..errors import NonFiniteError
 from ..registry import METRICS
+from .diagnosis import confusion_matrix
+
+# What is kept of each cloud's answer. Only some classifiers give the last two.
+_KEPT = {"predicted": np.int32, "confidence": np.float16, "novelty": np.float32, "unknown": bool}
 
 
 def stacked_logits(predictions: Sequence[dict[str, Any]]) -> torch.Tensor:
@@ -39,19 +43,29 @@ class Accuracy(CloudMetric):
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         confidence, predicted = stacked_logits(data_samples).float().softmax(1).max(1)
-        columns = data_batch["label"], predicted, confidence
-        self.results.extend(zip(*(column.tolist() for column in columns), strict=True))
+        columns = {"label": data_batch["label"], "predicted": predicted, "confidence": confidence}
+        for key in _KEPT.keys() & data_samples[0].keys() - columns.keys():
+            columns[key] = torch.stack([torch.as_tensor(sample[key]) for sample in data_samples])
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        self.results.extend(dict(zip(columns, row, strict=True)) for row in rows)
 
     def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
-        rows = np.array(results)
-        pairs = rows[:, :2].astype(np.int32)
-        self.per_cloud = {"predicted": pairs[:, 1], "confidence": rows[:, 2].astype(np.float16)}
-        classes = max(len((self.dataset_meta or {}).get("classes", ())), pairs.max() + 1)
-        confusion = np.zeros((classes, classes), np.int64)
-        np.add.at(confusion, tuple(pairs.T), 1)
-        right, present = confusion.diagonal(), confusion.sum(1)
-        return {
-            "accuracy": float(right.sum() / present.sum()),
-            "class_accuracy": float(np.mean(right[present > 0] / present[present > 0])),
-            "confusion": confusion.tolist(),
+        self.per_cloud = {
+            key: np.array([row[key] for row in results], kind)
+            for key, kind in _KEPT.items()
+            if key in results[0]
         }
+        label = np.array([row["label"] for row in results])
+        classes = len((self.dataset_meta or {}).get("classes", ()))
+        return accuracies(label, self.per_cloud["predicted"], classes)
+
+
+def accuracies(label: Any, predicted: Any, classes: int) -> dict[str, Any]:
+    """What `Accuracy` gives for (n,) true and predicted classes."""
+    confusion = confusion_matrix(label, predicted, classes)
+    right, present = confusion.diagonal(), confusion.sum(1)
+    return {
+        "accuracy": float(right.sum() / present.sum()),
+        "class_accuracy": float(np.mean(right[present > 0] / present[present > 0])),
+        "confusion": confusion.tolist(),
+    }

@@ -57,12 +57,14 @@ class PartIoU(CloudMetric):
         self.results.extend(zip(categories.tolist(), means.tolist(), strict=True))
 
     def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
-        self.per_cloud = {"mIoU": np.array([iou for _, iou in results], np.float32)}
-        by_category: dict[int, list[float]] = {}
-        for category, iou in results:
-            by_category.setdefault(category, []).append(iou)
-        return {
-            "instance_mIoU": fmean(iou for _, iou in results),
-            "class_mIoU": fmean(map(fmean, by_category.values())),
-            "convention": self.convention,
-        }
+        categories, ious = zip(*results, strict=True)
+        self.per_cloud = {"mIoU": np.array(ious, np.float32)}
+        return mean_ious(categories, ious) | {"convention": self.convention}
+
+
+def mean_ious(categories: Sequence[int], ious: Sequence[float]) -> dict[str, Any]:
+    """The mean of the shapes' mIoU, and the mean of the categories' means."""
+    by_category: dict[int, list[float]] = {}
+    for category, iou in zip(categories, ious, strict=True):
+        by_category.setdefault(category, []).append(iou)
+    return {"instance_mIoU": fmean(ious), "class_mIoU": fmean(map(fmean, by_category.values()))}

@@ -1,6 +1,8 @@
 """The `results.json` file. docs/formats.md describes its keys."""
 
 import json
+import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +40,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(
         ("corruptions", "clean_details", "other_protocols", "settings", "changes"), dict
     ),
-    **dict.fromkeys(("classes", "test_time"), list),
+    **dict.fromkeys(("classes", "test_time", "folds"), list),
     **dict.fromkeys(("format_version", "samples"), int),
 }
 
@@ -79,6 +81,23 @@ def read_results(path: PathLike) -> Results:
             _has_fractions(scored), f"{path}: its scores are not fractions, five to a corruption"
         )
     return results
+
+
+def read_predictions(path: PathLike) -> Predictions:
+    """The arrays of a `predictions.npz`, checked to have a row for each cloud."""
+    require(Path(path).is_file(), f"{path}: no such file; score the checkpoint again")
+    try:
+        with Path(path).open("rb") as file, np.load(file) as arrays:
+            predictions = dict(arrays)
+        shape = len(predictions["names"]), len(predictions["splits"])
+        is_whole = predictions["label"].shape == shape[:1] and all(
+            predictions[key].shape == shape
+            for key in predictions.keys() & {"predicted", "confidence", "mIoU"}
+        )
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+        is_whole = False
+    require(is_whole, f"{path}: is damaged; score the checkpoint again")
+    return predictions
 
 
 def by_protocol(results: Results) -> dict[str, Results]:

@@ -1,19 +1,22 @@
 """Scoring a model on every split of a suite."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..batch import first_points
+from ..batch import first_points, xyz_of
 from ..datasets.base import CloudDataset
 from ..datasets.suite_kinds import CLEAN, DEFAULT_SUITE, Split, suite_kind
 from ..datasets.suites import open_suite
 from ..datasets.training_set import TrainingSet
 from ..errors import require
+from ..geometry.frames import normalize
 from ..io.files import PathLike
 from ..progress import tracked
 from .baselines import measured_baseline, published_baseline, read_baseline
+from .diagnosis import MISTAKES_PICTURED, diagnose, wrong_rows
 from .measuring import Measurement, Measurer
 from .perturbations import perturbed
 from .results import FORMAT_VERSION, Predictions, Results
@@ -22,6 +25,7 @@ from .robustness import Scores, check_rounding, error_rates, summarize
 PROTOCOLS = ("full", "crop")
 PUBLISHED = "published"  # as a baseline's name
 _READ_BEFORE_CROP = 2048  # the paper's evaluator preprocesses this many points, then cuts again
+_POINTS_IN_A_PICTURE = 1024
 
 Measurements = dict[Split, Measurement]
 
@@ -118,7 +122,8 @@ class Scoring:
             "perturbations": {name: measure(clouds).score for name, clouds in perturbations},
             "other_protocols": {p: self._tabulate(p, measured[p]) for p in other_protocols},
         }
-        return Scored(results, self._predictions(measured[protocol]))
+        predictions = self._predictions(measured[protocol])
+        return Scored(results, predictions | self._pictured_mistakes(predictions))
 
     def _tabulate(self, protocol: str, measured: Measurements) -> Results:
         def table(metric: str) -> Results:
@@ -134,13 +139,14 @@ class Scoring:
         clean, baseline = measured[CLEAN].metrics, self.baselines[protocol]
         main, *others = (name for name, value in clean.items() if isinstance(value, int | float))
         scores = table(main)
+        details = {key: value for key, value in clean.items() if key not in (main, *others)}
         return {
             "metric": main,
             **scores,
             **summarize(Scores.of(scores), baseline.scores if baseline else None, self.rounding),
             "baseline": baseline and baseline.record(),
             "other_metrics": {name: table(name) for name in others},
-            "clean_details": {k: v for k, v in clean.items() if k not in (main, *others)},
+            "clean_details": details | diagnose(self._predictions(measured), self.dataset.classes),
         }
 
     def _predictions(self, measured: Measurements) -> Predictions:
@@ -154,3 +160,13 @@ class Scoring:
             "label": self.suite.clean["label"].numpy(),
             "splits": np.array([str(split) for split in self.splits]),
         }
+
+    def _pictured_mistakes(self, predictions: Predictions) -> Predictions:
+        """Small copies of the clean clouds that were most confidently wrong, for the report."""
+        if not {"predicted", "confidence"} <= predictions.keys():
+            return {}
+        rows, xyz = wrong_rows(predictions)[:MISTAKES_PICTURED], xyz_of(self.suite.clean)
+        stride = math.ceil(xyz.shape[1] / _POINTS_IN_A_PICTURE)
+        points = xyz[rows.tolist(), ::stride]
+        points = normalize(points) if len(rows) else points
+        return {"mistake_rows": rows, "mistake_points": points.half().numpy()}
