@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import pretend_cuda
 from adaptpoint.ops import plain
@@ -96,6 +97,13 @@ def test_a_trial_runs_once_for_each_variant():
     for width in (4, 4, 2):
         op(features[..., :width], index)
     assert widths == [4, 4, 4, 2, 2]
+
+
+def test_a_trial_leaves_activation_checkpointing_alone():
+    op, (features, index) = checked.CheckedOp("neighbor_max"), arguments_of("neighbor_max")
+    op.kernel = plain.neighbor_max
+    checkpoint(op, features.requires_grad_(), index, use_reentrant=False).sum().backward()
+    assert op.passed and features.grad.sum() == features.numel()
 
 
 def test_deterministic_runs_avoid_atomic_sums():

@@ -55,7 +55,9 @@ class CheckedOp:
         return True
 
     def _compare(self, device: torch.device, variant: tuple[Any, ...]) -> None:
-        with torch.inference_mode(False), torch.enable_grad():
+        # Under activation checkpointing, the caller's hooks would count the trial's tensors too.
+        unhooked = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved)
+        with torch.inference_mode(False), torch.enable_grad(), unhooked:
             # A generator of its own leaves the run's random numbers as they would have been.
             arguments = self.trial.arguments(torch.Generator().manual_seed(0), *variant)
             found = _results(self.kernel, arguments, device)
