@@ -49,3 +49,13 @@ def test_misuse_is_named():
         classifier(mean_pooling=True)
     with pytest.raises(InputError, match="falling numbers"):
         PointLite(points=(32, 64))
+
+
+def test_the_second_pass_sees_the_mirror_image_and_only_in_testing():
+    model, clouds, seen = classifier(second_pass=True), shapes(2, 64), []
+    model.backbone.register_forward_hook(lambda _, cloud, output: seen.append((*cloud, output)))
+    model(clouds)
+    logits = model.eval()(clouds)
+    (trained_on, _), (both, encoding) = seen
+    assert len(trained_on) == 2 and torch.equal(both[2:].flip(1), clouds * torch.tensor([-1, 1, 1]))
+    assert_close(logits, model.head((encoding.pooled[:2] + encoding.pooled[2:]) / 2))

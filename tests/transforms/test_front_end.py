@@ -78,3 +78,15 @@ def test_each_cloud_has_its_own_chance():
 def test_a_step_that_reorders_labels_cannot_be_applied_to_only_some():
     with pytest.raises(InputError, match="only transforms that move points"):
         T.OnSomeClouds(0.5, [dict(type="ShufflePoints")])(tagged(sphere(9)))
+
+
+def test_denoising_thins_a_noisy_surface_and_leaves_clean_and_sparse_ones():
+    clean = sphere(1024)
+    noisy = clean + 0.035 * torch.randn(1024, 3)
+    sparse = noisy[:128].repeat(8, 1)
+    same, thinned, spared = T.Denoise()(torch.stack([clean, noisy, sparse]))
+    assert torch.equal(same, clean) and torch.equal(spared, sparse)
+    assert thinned.norm(dim=1).std() < 0.7 * noisy.norm(dim=1).std()
+    padded = T.Denoise()(noisy.repeat(2, 1))
+    assert torch.equal(padded[:1024], padded[1024:])
+    assert_close(padded[:1024], thinned)

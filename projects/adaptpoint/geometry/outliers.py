@@ -1,6 +1,6 @@
 """Which points of a cloud are no part of the object: repeats, outliers, far clumps and floors.
 
-Every function takes (B, N, 3) clouds and returns a (B, N) mask, so no shape depends on the data.
+Clouds are (B, N, 3). Points are marked in (B, N) masks, so no shape depends on the data.
 """
 
 from typing import Any, NamedTuple
@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops import argsort, knn, neighbor_sum
+from ..ops import argsort, knn
+from . import local_shape
 from .frames import UP
 
 NEIGHBORS = 10  # a point is the first of its own
@@ -38,7 +39,7 @@ class Texture(NamedTuple):
     bulk: Tensor  # from 0 in a line or a sheet to 1 in a volume; dust gives about 0.5
 
 
-def _quantile(values: Tensor, among: Tensor, share: float) -> Tensor:
+def quantile(values: Tensor, among: Tensor, share: float) -> Tensor:
     """The (B, 1) value below which `share` of the non-negative (B, N) values `among` lie."""
     rank = ((among.sum(1, keepdim=True) - 1).clamp_min(0) * share).long()
     return _rising(values, among).gather(1, rank)
@@ -69,16 +70,24 @@ def distinct(xyz: Tensor) -> Tensor:
 
 def neighborhoods(xyz: Tensor, among: Tensor) -> Neighborhoods:
     """Each point's nearest, of those `among`. The others count as far away."""
-    far = 4 * xyz.flatten(1).abs().amax(1)[:, None, None]
-    apart = xyz + far * ~among[..., None]
+    apart = set_apart(xyz, among)
     return Neighborhoods(*knn(apart, apart, NEIGHBORS))
+
+
+def set_apart(xyz: Tensor, among: Tensor) -> Tensor:
+    """The clouds with the points that are not `among` moved far away."""
+    far = 4 * xyz.flatten(1).abs().amax(1)[:, None, None]
+    return xyz + far * ~among[..., None]
 
 
 def texture(xyz: Tensor, among: Tensor, nearby: Neighborhoods) -> Texture:
     spacing = nearby.squared[..., 1:_NEAREST].sqrt().mean(2).clamp_min(1 / _HUGE)
-    around = _mean_over(spacing.log()[..., None], nearby.rows[..., 1:_NEAREST])[..., 0].exp()
-    bulk = _mean_over(_bulk(xyz, nearby.rows)[..., None], nearby.rows)[..., 0]
-    return Texture(spacing / _quantile(spacing, among, _TYPICAL_SHARE), spacing / around, bulk)
+    around = local_shape.mean_over(spacing.log()[..., None], nearby.rows[..., 1:_NEAREST])[
+        ..., 0
+    ].exp()
+    bulk = local_shape.bulk(local_shape.moments(xyz, nearby.rows))
+    bulk = local_shape.mean_over(bulk[..., None], nearby.rows)[..., 0]
+    return Texture(spacing / quantile(spacing, among, _TYPICAL_SHARE), spacing / around, bulk)
 
 
 def inliers(local: Texture, ratio: float) -> Tensor:
@@ -116,21 +125,6 @@ def _fewest_in_an_octant(xyz: Tensor, among: Tensor) -> Tensor:
     return (is_inside & among[:, None]).sum(2).amin(1, keepdim=True)
 
 
-def _mean_over(values: Tensor, index: Tensor) -> Tensor:
-    weights = torch.full_like(index, 1 / int(index.shape[2]), dtype=values.dtype)
-    return neighbor_sum(values, index, weights)
-
-
-def _bulk(xyz: Tensor, index: Tensor) -> Tensor:
-    """(B, N): 0 where a neighbourhood is flat, and 1 where it spreads equally in all directions."""
-    x, y, z = xyz.unbind(2)
-    powers = torch.stack([x, y, z, x * x, y * y, z * z, x * y, x * z, y * z], 2)
-    x, y, z, xx, yy, zz, xy, xz, yz = _mean_over(powers, index).mT.contiguous().unbind(1)
-    xx, yy, zz, xy, xz, yz = xx - x * x, yy - y * y, zz - z * z, xy - x * y, xz - x * z, yz - y * z
-    determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-    return (determinant / ((xx + yy + zz) / 3).pow(3).clamp_min(1 / _HUGE)).clamp(0, 1)
-
-
 def _main_body(xyz: Tensor, among: Tensor) -> Tensor:
     """Marks the points `among`, less small clumps far from the rest. The origin is the centre."""
     distances = xyz.square().sum(2).sqrt()
@@ -151,7 +145,7 @@ def above_floor(xyz: Tensor, among: Tensor) -> Tensor:
     low, high = _box(rows, among)
     half_width = (high - low).amax(1) / 2
     height = (rows[:, UP] - low[:, UP]).clamp_min(0)
-    level = _quantile(height, among, _FLOOR_SHARES[0] / 2)
+    level = quantile(height, among, _FLOOR_SHARES[0] / 2)
     above = among & (height > level + _FLOOR_THICKNESS * half_width)
     # A few points of a rough floor rise out of the sheet, so the object is what stands well clear.
     clear = among & (height > level + 2 * _FLOOR_THICKNESS * half_width)

@@ -4,9 +4,12 @@ import torch
 from torch import Tensor
 
 from ..ops import argsort, farthest_point_sample, gather, knn, neighbor_sum
+from . import local_shape, outliers
 
 _SPACING_NEIGHBORS = 4
 _SMOOTHING_NEIGHBORS = 16
+_QUIET, _NOISY = 0.3, 0.5  # a cloud's median bulk
+_FEWEST_NEIGHBORHOODS = 28
 
 
 def even_picks(xyz: Tensor, count: int, outlier_ratio: float) -> Tensor:
@@ -41,3 +44,15 @@ def even_picks_among(xyz: Tensor, among: Tensor, count: int) -> Tensor:
 def gaussian_mean(xyz: Tensor, squared: Tensor, index: Tensor, width: float) -> Tensor:
     """(B, M, 3) means of the points at a (B, M, k) index, weighted by their squared distances."""
     return neighbor_sum(xyz, index, (squared / (-2 * width**2)).softmax(2))
+
+
+def denoised(xyz: Tensor, neighbors: int) -> Tensor:
+    """Moves the points of noisy (B, N, 3) clouds to the planes that fit their `neighbors`."""
+    among = outliers.distinct(xyz.detach())
+    index = knn(outliers.set_apart(xyz.detach(), among), xyz.detach(), neighbors)[1]
+    bulk = local_shape.bulk(local_shape.moments(xyz.detach(), index[..., : outliers.NEIGHBORS]))
+    strength = ((outliers.quantile(bulk, among, 0.5) - _QUIET) / (_NOISY - _QUIET)).clamp(0, 1)
+    # In a sparse cloud, neighbourhoods are thick because they span several faces.
+    strength = strength * (among.sum(1, keepdim=True) >= _FEWEST_NEIGHBORHOODS * neighbors)
+    step = local_shape.step_to_plane(xyz, local_shape.moments(xyz, index))
+    return xyz + strength[..., None] * step

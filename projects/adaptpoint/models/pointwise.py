@@ -1,5 +1,6 @@
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..batch import Batch, label_mixture
@@ -16,10 +17,12 @@ class PointwiseClassifier(Classifier):
 
     Args:
         point_weight: That of the points' mean loss, beside the whole cloud's.
+        second_pass: Whether testing averages the logits with those of the cloud mirrored in x.
+            Train with `RandomMirror` for that.
         options: As in `Classifier`. The last level must be as wide as the pooled features.
     """
 
-    def __init__(self, point_weight: float = 1, **options: Any) -> None:
+    def __init__(self, point_weight: float = 1, second_pass: bool = False, **options: Any) -> None:
         super().__init__(**options)
         self.backbone.require_levels("PointwiseClassifier")
         require(
@@ -28,7 +31,15 @@ class PointwiseClassifier(Classifier):
             "PointwiseClassifier gives the last level's points to the head, so they must be as "
             "wide as the pooled features, and mean_pooling must be off",
         )
-        self.point_weight = point_weight
+        self.point_weight, self.second_pass = point_weight, second_pass
+
+    def logits(self, batch: Batch) -> Tensor:
+        if self.training or not self.second_pass:
+            return super().logits(batch)
+        reversed_rows = batch["points"].flip(1)  # so that the backbone samples other points
+        mirrored = torch.cat([-reversed_rows[..., :1], reversed_rows[..., 1:]], 2)
+        first, second = super().logits({"points": torch.cat([batch["points"], mirrored])}).chunk(2)
+        return (first + second) / 2
 
     def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
         encoding = self.backbone(batch["points"])

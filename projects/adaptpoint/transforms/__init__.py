@@ -19,6 +19,7 @@ from .pointwolf import PointWOLF
 from .preparation import (
     AppendHeight,
     CleanSample,
+    Denoise,
     EvenSample,
     FarthestPointResample,
     NormalizePoints,

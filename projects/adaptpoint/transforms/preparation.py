@@ -6,7 +6,7 @@ from ..batch import Batch, take_points, with_xyz, xyz_of
 from ..errors import require
 from ..geometry import frames, outliers
 from ..geometry.draws import Draws
-from ..geometry.resampling import even_picks, even_picks_among, gaussian_mean, smoothed
+from ..geometry.resampling import denoised, even_picks, even_picks_among, gaussian_mean, smoothed
 from ..ops import farthest_point_sample, gather
 from ..registry import TRANSFORMS
 from .base import CloudTransform
@@ -85,6 +85,29 @@ class EvenSample(CloudTransform):
             if self.smoothing
             else batch
         )
+
+
+@TRANSFORMS.register_module()
+class Denoise(CloudTransform):
+    """Moves each point to the plane that fits its neighbours, as far as its cloud is noisy.
+
+    Clouds with thin surfaces stay as they are, and so do sparse ones. It is meant for testing, on
+    clouds about the size of the unit ball.
+
+    Args:
+        neighbors: How many points a plane is fitted to.
+    """
+
+    def __init__(self, neighbors: int = 24) -> None:
+        fewest = outliers.NEIGHBORS
+        require(neighbors >= fewest, f"Denoise needs at least {fewest} neighbors, not {neighbors}")
+        self.neighbors = neighbors
+
+    def apply(self, batch: Batch) -> Batch:
+        xyz = xyz_of(batch).contiguous()
+        if xyz.shape[1] < self.neighbors:
+            return batch
+        return with_xyz(batch, denoised(xyz, self.neighbors))
 
 
 @TRANSFORMS.register_module()
