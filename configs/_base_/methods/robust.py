@@ -4,7 +4,7 @@ data_preprocessor = dict(
     augmentations=[dict(type="PointWOLF", max_scale=2), dict(type="RSMix")],
     resampling=[],
     front_end=[
-        dict(type="EvenSample", count=256, outlier_ratio=2.5, smoothing=0.05),
+        dict(type="CleanSample", count=256, smoothing=0.05),
         # So few points need wider balls. Shrinking the cloud widens those of any backbone.
         dict(type="ScalePoints", factor=0.6),
     ],

@@ -13,7 +13,7 @@ from ..layers import NO_ACTIVATION, Dense, Level, Linear, Pyramid
 from .base import Backbone, Encoding
 
 # Gains that bring offsets within a patch, offsets between patches and positions near unit size.
-_PATCH_GAIN, _MERGE_GAIN, _POSITION_GAIN = 8, 4, 2
+_PATCH_GAIN, _MERGE_GAIN, _POSITION_GAIN = 13, 7, 3
 _MERGED_NEIGHBORS = 8
 
 
