@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from mmengine.config import Config
+from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 import seeded
-from adaptpoint.catalog import CONFIGS
+from adaptpoint.apis import load_config
 from adaptpoint.errors import InputError
 from adaptpoint.models.published import load_published
 from adaptpoint.registry import MODELS
-from helpers import shapes
+from helpers import assembled, shapes
 
 CLASSIFIERS = ["rscnn", "simpleview", "curvenet", "paconv"]
 SEGMENTERS = [
@@ -50,12 +50,17 @@ SHRUNK = {
 }
 
 
-def built(name, shrunk=True, **backbone):
-    cfg = Config(Config.fromfile(CONFIGS / f"_base_/models/{name}.py").model)
-    head = dict(num_classes=16, num_parts=50) if name.endswith("_parts") else dict(num_classes=40)
-    cfg.merge_from_dict(SHRUNK.get(name, {}) if shrunk else {})
-    cfg.merge_from_dict({"head": head, "backbone": backbone})
-    return MODELS.build(cfg.to_dict())
+def config(name, method="plain", **options):
+    word, _, parts = name.partition("_")
+    shrunk = {f"model.{key}": value for key, value in SHRUNK.get(name, {}).items()}
+    dataset = "shapenetpart" if parts else "modelnet40"
+    return load_config(f"{method}_{word}_{dataset}", options=shrunk | options)
+
+
+def built(name, **backbone):
+    model = config(name).model
+    model.backbone.update(backbone)
+    return MODELS.build(model)
 
 
 def labeled(points):
@@ -63,24 +68,35 @@ def labeled(points):
     return {"points": points, "label": torch.arange(len(points)), "part": parts}
 
 
-def published_weights(name):
-    manifest = json.loads((Path(__file__).parent / f"parity/{name}.json").read_text())
-    weights = {key: torch.from_numpy(value) for key, value in seeded.weights(manifest).items()}
-    return manifest, weights
+@torch.no_grad()
+def calibrate(model, batch):
+    """With fresh statistics the logits are huge, or hardly depend on the cloud."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+            module.momentum = 1
+    model.logits(batch)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
-@torch.no_grad()
-def test_outputs_equal_the_originals(name):
-    manifest, weights = published_weights(name.replace("2_", "2_msg_").replace("parts", "partseg"))
-    model, vector = built(name, shrunk=False).eval(), manifest["eval"]
-    load_published(model, weights, name)
-    logits = model(
-        torch.from_numpy(seeded.clouds(2, vector["points"])), label=torch.tensor([4, 15])
-    )
-    logits = logits[:, vector["point_indices"]] if model.segments else logits
-    assert_close(logits, torch.tensor(vector["logits"]), atol=vector["atol"], rtol=0)
+def test_it_takes_a_wolfmix_step(name):
+    model, optimizer = assembled(config(name, "wolfmix"))
+    before = parameters_to_vector(model.backbone.parameters())
+    model.train_step(labeled(shapes(2, 96)), optimizer)
+    assert 0 < (parameters_to_vector(model.backbone.parameters()) - before).abs().sum() < torch.inf
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NETWORKS)
+def test_it_takes_an_adaptpoint_step_and_passes_feedback_to_the_imitator(name):
+    options = {"method.imitator.width": 8, "method.adversarial": False}
+    method, optimizers = assembled(config(name, "adaptpoint", **options))
+    calibrate(method.model, labeled(shapes(10, 96)))
+    watched = method.imitator.deformation_controller, method.model.backbone
+    before = [parameters_to_vector(network.parameters()) for network in watched]
+    method.train_step(labeled(shapes(2, 96)), optimizers)
+    for network, old in zip(watched, before, strict=True):
+        assert 0 < (parameters_to_vector(network.parameters()) - old).abs().sum() < torch.inf
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -111,10 +127,7 @@ def test_a_lone_cloud_of_the_fewest_points_all_in_one_place_gives_finite_gradien
 @torch.no_grad()
 def test_logits_do_not_depend_on_the_batch(name):
     model, batch = built(name), labeled(shapes(4, 128))
-    for module in model.modules():  # with fresh statistics the logits hardly depend on the cloud
-        if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
-            module.momentum = 1
-    model.logits(batch)
+    calibrate(model, batch)
     together = model.eval().logits(batch)
     alone = model.logits({key: values[2:3] for key, values in batch.items()})
     assert_close(together[2:3], alone, atol=2e-3, rtol=1e-3)
@@ -123,11 +136,12 @@ def test_logits_do_not_depend_on_the_batch(name):
 
 @pytest.mark.slow
 def test_point_berts_pretrained_encoder_loads_without_the_rest_of_its_file():
-    _, weights = published_weights("pointbert_partseg")
+    manifest = json.loads((Path(__file__).parent / "parity/pointbert_partseg.json").read_text())
+    weights = {key: torch.from_numpy(value) for key, value in seeded.weights(manifest).items()}
     encoder = ("encoder.", "reduce_dim.", "pos_embed.", "blocks.", "norm.", "cls_")
     kept = {f"transformer_q.{key}": weights[key] for key in weights if key.startswith(encoder)}
     others = ("transformer_q.mask_token", "transformer_q.lm_head.bias", "dvae.codebook", "queue")
-    model = built("pointbert_parts", shrunk=False)
+    model = MODELS.build(load_config("plain_pointbert_shapenetpart").model)
     assert load_published(model, kept | dict.fromkeys(others, torch.ones(1)), "a").backbone_only
     assert torch.equal(model.backbone.class_token, weights["cls_token"].flatten())
     with pytest.raises(InputError, match=r"1 left over \(transformer_q.extra\)"):

@@ -25,11 +25,26 @@ CONFIGS = {
     "gdanet": "plain_gdanet_modelnet40",
     "dgcnn_partseg": "plain_dgcnn_shapenetpart",
     "pointmae_partseg": "plain_pointmae_shapenetpart",
+    "rscnn": "plain_rscnn_modelnet40",
+    "simpleview": "plain_simpleview_modelnet40",
+    "curvenet": "plain_curvenet_modelnet40",
+    "paconv": "plain_paconv_modelnet40",
+    "pointnet_partseg": "plain_pointnet_shapenetpart",
+    "pointnet2_msg_partseg": "plain_pointnet2_shapenetpart",
+    "paconv_partseg": "plain_paconv_shapenetpart",
+    "gdanet_partseg": "plain_gdanet_shapenetpart",
+    "pointtransformer_partseg": "plain_pointtransformer_shapenetpart",
+    "pointmlp_partseg": "plain_pointmlp_shapenetpart",
+    "pointbert_partseg": "plain_pointbert_shapenetpart",
 }
-UNUSED_PARAMETERS = {"rpc": 512}
+SLOW = {"pointnet_partseg", "pointtransformer_partseg", "pointmlp_partseg", "pointbert_partseg"}
+UNUSED_PARAMETERS = {"rpc": 512, "rscnn": 32, "paconv": 64, "paconv_partseg": 64}
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in CONFIGS],
+)
 def test_outputs_equal_the_originals(name, tmp_path, device):
     manifest = json.loads((Path(__file__).parent / f"parity/{name}.json").read_text())
     weights = {key: torch.from_numpy(value) for key, value in seeded.weights(manifest).items()}
