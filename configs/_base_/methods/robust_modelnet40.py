@@ -6,16 +6,16 @@ data_preprocessor = dict(
         dict(
             type="OnSomeClouds",
             probability=0.75,
-            transforms=[dict(type="PointWOLF", max_degrees=35, max_scale=2)],
+            transforms=[dict(type="PointWOLF", max_degrees=35, max_scale=1.4)],
         ),
         dict(
             type="OnSomeClouds",
             probability=0.75,
-            transforms=[dict(type="RandomScale", low=1 / 1.7, high=1.7)],
+            transforms=[dict(type="RandomScale", low=1 / 1.85, high=1.85)],
         ),
         dict(type="NormalizePoints"),
         dict(type="RSMix"),
-        dict(type="RandomSubset", patch=0.2, smallest_patch=0.35, sparse=0.2),
+        dict(type="RandomSubset", patch=0.25, smallest_patch=0.3, sparse=0.15),
     ],
     test_transforms=[dict(type="Denoise")],
     front_end=[
@@ -27,10 +27,10 @@ data_preprocessor = dict(
 
 train_dataloader = dict(batch_size=64)
 auto_scale_lr = dict(base_batch_size=64)
-train_cfg = dict(max_epochs=85)
+train_cfg = dict(max_epochs=80)
 optim_wrapper = dict(
     constructor="FusedOptimWrapperConstructor",
-    optimizer=dict(type="adaptpoint.MuonAdamW", lr=5e-3, weight_decay=0.05),
+    optimizer=dict(type="adaptpoint.MuonAdamW", lr=5e-3, weight_decay=0.025),
     decay_vectors=False,
 )
 param_scheduler = [
