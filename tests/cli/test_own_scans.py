@@ -93,7 +93,7 @@ def test_one_scan_gets_one_answer_in_every_form(trained, tmp_path, capsys):
 def test_predict_says_how_many_rows_it_dropped(trained, tmp_path, capsys):
     WRITERS["a.pcd"](tmp_path / "a.pcd")
     run("predict", trained / "epoch_4.pth", tmp_path / "a.pcd")
-    assert capsys.readouterr().out.endswith("(NaN or infinite rows dropped: 1)\n")
+    assert capsys.readouterr().out.endswith("z taken as up; NaN or infinite rows dropped: 1)\n")
 
 
 def test_one_bad_file_is_named_and_the_rest_are_answered(trained, tmp_path, capsys):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..configuration import Overrides, RunConfig, blank_config, read_config
+from ..geometry.inputs import Inputs, checked_inputs
 from ..io.files import PathLike
 
 
@@ -15,6 +16,7 @@ def load_config(
     corrupted_root: PathLike | None = None,
     up_axis: str | None = None,
     columns: str | None = None,
+    inputs: Inputs = None,
     work_dir: PathLike | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -32,6 +34,8 @@ def load_config(
         corrupted_root: The folder of a corrupted suite. Without one a suite is generated.
         up_axis: "x", "y" or "z", of a folder's scans.
         columns: For a folder's files that do not name x, y and z, such as "_,x,y,z".
+        inputs: What the network gets besides positions: any of "size", "intensity", "color" and
+            "normals".
         work_dir: By default `work_dirs/<config>`, with `_seed<seed>` for a seed other than 0.
         epochs: Rescales every schedule to so many.
         seed: The run's.
@@ -49,6 +53,7 @@ def load_config(
         corrupted_root=text(corrupted_root),
         up_axis=up_axis,
         columns=columns,
+        inputs=checked_inputs(inputs),
         work_dir=text(work_dir),
         epochs=epochs,
         seed=seed,

@@ -140,7 +140,9 @@ def _largest_difference(
 ) -> float:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(serialized, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # a pool's threads spin while they wait
+    session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
     differences = []
     for batch in scans:
         theirs = torch.from_numpy(session.run(None, {"points": batch.numpy()})[0])

@@ -67,6 +67,13 @@ def _add_overrides(parser: ArgumentParser) -> None:
     )
     add_up_axis(parser, "of a folder's scans; default: a checkpoint's own, or else z")
     add_columns(parser)
+    parser.add_argument(
+        "--inputs",
+        nargs="+",
+        choices=("size", "intensity", "color", "normals"),
+        metavar="NAME",
+        help="what the network gets besides positions: any of size, intensity, color and normals",
+    )
     add_options(parser)
     add_imports(parser)
 
@@ -122,6 +129,7 @@ def config_from(args: Namespace, options: dict[str, Any] | None = None, **overri
         data_root=args.data_root,
         up_axis=args.up_axis,
         columns=args.columns,
+        inputs=args.inputs,
         options=(args.cfg_options or {}) | given,
         **overrides,
     )

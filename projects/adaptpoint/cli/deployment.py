@@ -5,9 +5,17 @@ import json
 import sys
 from argparse import Namespace
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
+from ..catalog import checkpoint_path
+from ..errors import require
 from .arguments import add_columns, add_command, add_imports, add_up_axis
+
+_TABLE_COLUMNS = (
+    *("file", "label", "score", "novelty", "unknown"),
+    *("up_axis", "dropped_rows", "set_aside"),
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -22,6 +30,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--category", help="for a part segmenter: what the objects are")
     parser.add_argument(
         "--json", action="store_true", help="print a list with one object for each file"
+    )
+    parser.add_argument(
+        "--csv", metavar="FILE", help="also write a table, with a row for each file"
     )
     add_columns(parser)
     _add_shared(parser)
@@ -42,6 +53,10 @@ def predict(args: Namespace) -> int:
     from ..apis import PointCloudInferencer
     from ..progress import printable
 
+    if args.csv:
+        _check_is_no_input(
+            Path(args.csv), [checkpoint_path(args.checkpoint), *map(Path, args.files)]
+        )
     with contextlib.redirect_stdout(sys.stderr):  # whatever a library prints is not an answer
         inferencer = PointCloudInferencer(args.checkpoint)
         answers = inferencer(
@@ -57,7 +72,37 @@ def predict(args: Namespace) -> int:
         print(printable(f"{prediction['file']}: {_summary(prediction)}{_remark(prediction)}"))
     for error in answers["errors"]:
         print(f"adaptpoint: error: {printable(error)}", file=sys.stderr)
+    if args.csv:
+        _write_table(args.csv, answers["predictions"])
     return 1 if answers["errors"] else 0
+
+
+def _check_is_no_input(table: Path, inputs: list[Path]) -> None:
+    """A table is a `.csv` as some scans are, so a folder of scans would take it for one."""
+    from ..io.scans import READERS, scan_files
+
+    require(not table.is_dir(), f"{table}: is a folder; --csv takes the name of a file")
+    for path in inputs:
+        is_inside = path.is_dir() and table.resolve().is_relative_to(path.resolve())
+        require(
+            not (is_inside and table.suffix.lower() in READERS),
+            f"{table}: would be read as one of the scans in {path}; write the table elsewhere",
+        )
+        for file in scan_files(path) if path.is_dir() else [path]:
+            require(
+                not (table.exists() and file.exists() and table.samefile(file)),
+                f"{table}: is one of the inputs; write the table elsewhere",
+            )
+
+
+def _write_table(path: str, predictions: list[dict[str, Any]]) -> None:
+    from ..evaluation.tables import as_csv
+    from ..io.files import replacing
+
+    rows = [[prediction[key] for key in _TABLE_COLUMNS] for prediction in predictions]
+    with replacing(path) as scratch:
+        # Without the byte-order mark, Excel reads names in the system's own code page.
+        scratch.write_text(as_csv([_TABLE_COLUMNS, *rows]), encoding="utf-8-sig")
 
 
 def _remark(prediction: dict[str, Any]) -> str:
@@ -65,17 +110,20 @@ def _remark(prediction: dict[str, Any]) -> str:
         "dropped_rows": "NaN or infinite rows dropped",
         "set_aside": "stray points set aside",
     }
-    counts = [
+    remarks = [] if prediction["novelty"] is None else [f"novelty {prediction['novelty']:.2f}"]
+    remarks.append(f"{prediction['up_axis']} taken as up")
+    remarks += [
         f"{meaning}: {prediction[key]:,}" for key, meaning in meanings.items() if prediction[key]
     ]
-    return f" ({'; '.join(counts)})" if counts else ""
+    return f" ({'; '.join(remarks)})"
 
 
 def _summary(prediction: dict[str, Any]) -> str:
     if "parts" not in prediction:
-        return ", ".join(
+        ranking = ", ".join(
             f"{ranked['label']} {ranked['score']:.3f}" for ranked in prediction["top_k"]
         )
+        return f"unknown; nearest: {ranking}" if prediction["unknown"] else ranking
     counts = Counter(prediction["parts"])
     return ", ".join(
         f"{name}: {counts[n]} points" for n, name in enumerate(prediction["part_names"])

@@ -59,6 +59,7 @@ def blank_config(overrides: Overrides) -> RunConfig:
             data_root=None,
             up_axis=None,
             columns=None,
+            inputs=(),
             defenses=(),
             amp=False,
             options=for_runtime,

@@ -11,6 +11,7 @@ from typing import Any
 from mmengine.config import Config
 
 from ..errors import require
+from .inputs import fit_to_inputs
 from .settings import nested_dicts
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -23,6 +24,7 @@ _FOLDER_SETTINGS = (
     "split_file",
     "up_axis",
     "columns",
+    "inputs",
 )
 
 # What a runner reads from a config, beyond the keys that every shipped config has.
@@ -43,6 +45,7 @@ class Overrides:
     corrupted_root: str | None = None
     up_axis: str | None = None
     columns: str | None = None
+    inputs: Sequence[str] = ()
     work_dir: str | None = None
     epochs: int | None = None
     seed: int | None = None
@@ -59,7 +62,9 @@ class Overrides:
         for key in ("data_root", "up_axis", "columns"):
             if (value := getattr(self, key)) is not None:
                 _set_on_datasets(cfg, key, value)
-        settle(cfg, asked=self.options)
+        for dataset in dataset_settings(cfg) if self.inputs else ():
+            dataset["inputs"] = list(self.inputs)
+        _align(cfg, asked=self.options)
         if self.defenses:
             present = list(cfg.get("data_preprocessor", {}).get("defenses", ()))
             asked = ({"type": name.upper()} for name in self.defenses)
@@ -114,10 +119,15 @@ def _set_on_datasets(cfg: Config, key: str, value: str) -> None:
         dataset[key] = value
 
 
-def settle(cfg: Config, asked: Iterable[str] = ()) -> None:
-    """Bring a config into the one shape that runs have.
+def settle(cfg: Config) -> None:
+    """Bring a config, in place, into the one shape that runs have, and fit it to its `inputs`."""
+    _align(cfg)
+    training, others = (list(dataset_settings(cfg, some)) for some in (LOADERS[:1], LOADERS[1:]))
+    fit_to_inputs(cfg, training, others)
 
-    Preprocessing sits beside the model, and loaders of one folder divide it in one way.
+
+def _align(cfg: Config, asked: Iterable[str] = ()) -> None:
+    """Put preprocessing beside the model, and have loaders of one folder divide it in one way.
 
     Args:
         cfg: Changed in place.

@@ -8,6 +8,7 @@ import torch
 
 from ..errors import InputError, require
 from ..geometry.fingerprints import find_twins, fingerprints
+from ..geometry.inputs import Inputs, checked_inputs, directions_of
 from ..geometry.scans import check_up_axis
 from ..io.files import PathLike, existing_folder
 from ..io.scans import READERS, Columns
@@ -40,6 +41,7 @@ class ScanFolder(CloudDataset):
         split_file: The `split.json` of an earlier run, whose choice is taken instead.
         unit_ball: Whether scans are normalised. Otherwise they keep their units.
         columns: For files that do not name x, y and z, as `read_scan` takes them.
+        inputs: What a point has after xyz: any of "size", "intensity", "color" and "normals".
         **options: Those of `CloudDataset`.
     """
 
@@ -58,6 +60,7 @@ class ScanFolder(CloudDataset):
         columns: Columns = None,
         val_share: float = 0,
         fold: Sequence[int] | None = None,
+        inputs: Inputs = None,
         **options: Any,
     ) -> None:
         check_up_axis(up_axis)
@@ -70,7 +73,8 @@ class ScanFolder(CloudDataset):
         self.rule = SplitRule(
             test_share, val_share, split_seed, str(split_file) if split_file else None, fold
         )
-        self.columns = columns
+        self.columns, self.inputs = columns, checked_inputs(inputs)
+        self.directions = directions_of(self.inputs)
         self.entries = list_entries(self.root)
         self.classes = sorted({entry.label for entry in self.entries})
         require(self.classes, f"{self.root}: has no class folders with scans ({' '.join(READERS)})")
@@ -84,15 +88,13 @@ class ScanFolder(CloudDataset):
 
     @property
     def metainfo(self) -> dict[str, Any]:
-        return super().metainfo | {"columns": self.columns}
+        return super().metainfo | {"columns": self.columns, "inputs": list(self.inputs)}
 
     @functools.cached_property
     def scans(self) -> dict[Entry, Scan]:
         paths = [self.root / entry.name for entry in self.entries]
-        scans = load_scans(
-            self.root, paths, Reading(self.num_points, self.up_axis, self.unit_ball, self.columns)
-        )
-        return dict(zip(self.entries, scans, strict=True))
+        reading = Reading(self.num_points, self.up_axis, self.unit_ball, self.columns, self.inputs)
+        return dict(zip(self.entries, load_scans(self.root, paths, reading), strict=True))
 
     @functools.cached_property
     def members(self) -> Members:
@@ -136,7 +138,7 @@ class ScanFolder(CloudDataset):
         return [self.scans[entry].distinct for entry in self.chosen]
 
     def _sampled(self, entries: list[Entry]) -> torch.Tensor:
-        return torch.from_numpy(np.stack([self.scans[entry].xyz for entry in entries]))
+        return torch.from_numpy(np.stack([self.scans[entry].points for entry in entries]))
 
     def _tell_dropped(self, entries: list[Entry]) -> None:
         if counts := {e.name: self.scans[e].dropped for e in entries if self.scans[e].dropped}:
@@ -155,7 +157,8 @@ class ScanFolder(CloudDataset):
         return self._identities(self.chosen)
 
     def _identities(self, entries: list[Entry]) -> Identities:
-        prints = torch.stack([fingerprints(self._sampled(entries)), self._scan_prints(entries)], 1)
+        xyz = self._sampled(entries)[..., :3]
+        prints = torch.stack([fingerprints(xyz), self._scan_prints(entries)], 1)
         digests = [self.scans[entry].digest for entry in entries]
         return Identities([entry.name for entry in entries], prints, digests)
 

@@ -4,12 +4,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..batch import with_xyz, xyz_of
 from ..errors import InputError, require
 from ..geometry.draws import fixed_permutation
 from ..geometry.frames import normalize
+from ..geometry.inputs import Inputs, checked_inputs, directions_of, width_of
+from ..io.fields import unit_vectors
 from ..io.files import PathLike, existing_folder, read_lines
-from ..io.hdf5 import read_clouds
-from ..io.text import read_xyz
+from ..io.hdf5 import read_clouds, read_normals
+from ..io.text import Array, TextTable
 from ..registry import DATASETS
 from .base import WHERE_TO_GET, CloudDataset, Clouds, concatenate, numbered_files, select
 
@@ -25,6 +28,7 @@ class ModelNet40(CloudDataset):
         split: "train" or "test".
         num_points: The points in a cloud.
         per_class: `(start, stop)` keeps that slice of each class, in a fixed random order.
+        inputs: "normals" adds the stored ones, as three channels after xyz.
         **options: Those of `CloudDataset`.
     """
 
@@ -45,14 +49,23 @@ class ModelNet40(CloudDataset):
         split: str,
         num_points: int = 1024,
         per_class: tuple[int, int] | None = None,
+        inputs: Inputs = None,
         **options: Any,
     ) -> None:
+        self.inputs = checked_inputs(inputs)
+        for name in self.inputs:
+            require(name == "normals", f"{self.name} has no {name}; its only input is normals")
+        self.directions = directions_of(self.inputs)
         self.data_root, self.per_class = Path(data_root), per_class
         if per_class is not None:
             self.name = (
                 f"{self.name}, {split} shapes {per_class[0]} to {per_class[1]} of each class"
             )
         super().__init__(split, num_points, **options)
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        return super().metainfo | ({"inputs": list(self.inputs)} if self.inputs else {})
 
     def load(self) -> Clouds:
         clouds = self._load_all()
@@ -78,6 +91,10 @@ class ModelNet40(CloudDataset):
 
     def read_suite_file(self, path: Path) -> Clouds:
         clouds = read_clouds(path, len(ModelNet40.classes))
+        require(
+            clouds["points"].shape[2] >= width_of(self.inputs),
+            f"{path}: has no normals; without --corrupted-root, a suite that has them is generated",
+        )
         # ModelNet-C has all forty classes; a suite made for fewer is labelled by those already.
         if clouds["label"].max() < len(self.classes):
             return clouds
@@ -100,6 +117,8 @@ class ModelNet40(CloudDataset):
             if stray := [name for name in stored if name not in ModelNet40.classes]:
                 raise InputError(f"{names_file}: {stray[0]!r} is not a ModelNet class")
         pieces = [read_clouds(path, len(stored), self.num_points) for path in paths]
+        for path, piece in zip(paths, pieces, strict=True) if self.inputs else ():
+            piece["points"] = torch.cat([piece["points"], read_normals(path, self.num_points)], 2)
         return self._own_classes(concatenate(pieces, paths), stored, self.data_root)
 
     def _own_classes(self, clouds: Clouds, stored: tuple[str, ...], origin: Path) -> Clouds:
@@ -112,19 +131,28 @@ class ModelNet40(CloudDataset):
     def _load_text(self, shape_list: Path) -> Clouds:
         shapes = read_lines(shape_list)
         require(shapes, f"{shape_list}: lists no shapes")
-        xyz, labels = np.empty((len(shapes), self.num_points, 3), np.float32), []
+        clouds = np.empty((len(shapes), self.num_points, width_of(self.inputs)), np.float32)
+        labels = []
         for row, shape in enumerate(shapes):
             name = shape.rpartition("_")[0].lower()
             require(name in self.classes, f"{shape_list}: {shape!r} is of no {self.name} class")
             path = self.data_root / name / f"{shape.lower()}.txt"
-            points = read_xyz(path, self.num_points)
+            points = self._read_text(path)
             require(
                 len(points) == self.num_points,
                 f"{path}: has {len(points)} points, but num_points is {self.num_points}",
             )
-            xyz[row] = points
+            clouds[row] = points
             labels.append(self.classes.index(name))
-        return {"points": normalize(torch.from_numpy(xyz)), "label": torch.tensor(labels)}
+        loaded = {"points": torch.from_numpy(clouds), "label": torch.tensor(labels)}
+        return with_xyz(loaded, normalize(xyz_of(loaded)))
+
+    def _read_text(self, path: Path) -> Array:
+        table = TextTable(path, 3, self.num_points)
+        if not self.inputs:
+            return table.xyz()
+        require(len(table.columns) == 6, f"{path}: has no normals, which are columns 4 to 6")
+        return np.hstack([table.xyz(), unit_vectors(np.nan_to_num(table.numbers([3, 4, 5])))])
 
 
 @DATASETS.register_module()

@@ -14,6 +14,7 @@ from mmengine.dist import is_main_process
 from .. import __version__
 from ..errors import InputError
 from ..geometry.fingerprints import scan_fingerprint
+from ..geometry.inputs import measured, with_inputs
 from ..geometry.scans import sample_scan
 from ..io.files import replacing
 from ..io.scans import Columns, read_scan
@@ -21,7 +22,7 @@ from ..io.text import Array
 from ..progress import tracked
 
 _FAULTS_SHOWN = 5
-_CACHE_VERSION = 3  # raise it whenever a file would be read or sampled otherwise
+_CACHE_VERSION = 4  # raise it whenever a file would be read or sampled otherwise
 
 
 class Reading(NamedTuple):
@@ -31,10 +32,11 @@ class Reading(NamedTuple):
     up_axis: str
     unit_ball: bool
     columns: Columns
+    inputs: tuple[str, ...] = ()
 
 
 class Scan(NamedTuple):
-    xyz: Array
+    points: Array  # (num_points, 3 + C), with the channels of any inputs
     distinct: int  # how many of those come before the repeats
     fingerprint: Array  # of all of the scan's points
     digest: str  # of the file's bytes
@@ -72,11 +74,11 @@ def _digest(content: bytes) -> str:
 
 
 def _parse(path: Path, reading: Reading) -> Scan:
-    positions = read_scan(path, reading.columns)
-    xyz = torch.from_numpy(positions.xyz)
+    positions = read_scan(path, reading.columns, measured(reading.inputs))
+    xyz, scan = torch.from_numpy(positions.xyz), torch.from_numpy(positions.points)
     sample = sample_scan(xyz[None], reading.num_points, reading.up_axis, reading.unit_ball)
     return Scan(
-        sample.xyz[0].numpy(),
+        with_inputs(sample, scan[None], reading.inputs, reading.up_axis)[0].numpy(),
         int(sample.distinct),
         scan_fingerprint(xyz).numpy(),
         _digest(path.read_bytes()),

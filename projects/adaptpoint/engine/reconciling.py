@@ -215,6 +215,8 @@ def _other_test_set(origin: Origin, record: Flat, meta: Meta) -> Flat:
     if other[kind] == "ScanFolder":  # scans reach the model as they do in `predict`
         form = {key: meta["dataset_meta"][key] for key in ("up_axis", "unit_ball")}
         other |= flatten({_DATASET: form | {"num_points": meta["num_points"]}})
+    if inputs := meta["dataset_meta"].get("inputs"):
+        other[f"{_DATASET}.inputs"] = inputs
     return other
 
 

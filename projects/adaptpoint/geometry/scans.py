@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -35,6 +36,7 @@ class Sample(NamedTuple):
     rows: Tensor  # (B, count): where each point is in the scan
     set_aside: Tensor  # (B,) rows judged stray; those close to a large scan's object are estimated
     distinct: Tensor  # (B,): the sample's first so many points differ, and the rest repeat them
+    size: Tensor  # (B,) the sample's root-mean-square distance from its centre, in the scan's units
 
 
 def grid_steps(xyz: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,8 +103,9 @@ def _sample_one(scan: Tensor, count: int, unit_ball: bool) -> Sample:
     positions = steps[:, order].float()
     picks = farthest_point_sample(positions, count)
     sampled = gather(positions, picks)
+    size = (sampled - sampled.mean(1)).square().sum(2).mean().sqrt() * step[0, 0, 0].float()
     sampled = normalize(sampled) if unit_ball else sampled * step.float()
-    return Sample(sampled[0], rows[kept[order[picks[0]]]], set_aside, _at_most(kept, count))
+    return Sample(sampled[0], rows[kept[order[picks[0]]]], set_aside, _at_most(kept, count), size)
 
 
 def _length(values: Tensor) -> Any:
@@ -115,15 +118,18 @@ def _at_most(values: Tensor, most: int) -> Any:
 
 
 def _distinct_rows(scan: Tensor) -> tuple[Tensor, Tensor]:
-    """One row for each position, in order along a slanted line, and how many rows share it."""
+    """The first row at each position, in order along a slanted line, and how many share it."""
     along = outliers.along_slant(scan)
-    if scan.is_cpu and not torch.jit.is_tracing():
+    in_numpy = scan.is_cpu and not torch.jit.is_tracing()
+    if in_numpy:
         order = torch.from_numpy(along.numpy().argsort())  # several times as fast as torch's
     else:
         order = along.topk(_length(scan), largest=False).indices
     along = along.index_select(0, order)
     starts = F.pad((along[1:] != along[:-1]).nonzero()[:, 0] + 1, (1, 0))
     ends = torch.cat([starts[1:], _length(scan).to(starts)[None]])
+    if in_numpy:  # whose sort leaves equal rows in any order
+        return torch.from_numpy(np.minimum.reduceat(order.numpy(), starts.numpy())), ends - starts
     return order.index_select(0, starts), ends - starts
 
 

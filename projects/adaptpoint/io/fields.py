@@ -44,6 +44,11 @@ def read_field(table: Table, name: str, rows: int) -> Array:
     return unit_vectors(numbers) if name == "normals" else numbers
 
 
+def usual_columns(name: str) -> list[str]:
+    """The names that the columns of "intensity", "color" or "normals" most often have."""
+    return _SPELLINGS[name][0].split()
+
+
 def unit_vectors(vectors: Array) -> Array:
     """(N, 3) float32 of length 1, or 0 where the given vector is."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)

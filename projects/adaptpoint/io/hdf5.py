@@ -91,6 +91,18 @@ def read_clouds(
     return clouds | further | declared
 
 
+def read_normals(path: PathLike, points: int | None = None) -> torch.Tensor:
+    """The (n, P, 3) float32 `normal` array beside `data`, cut to the first `points` of a cloud."""
+    with _opened(path) as file:
+        data, normal = _numbers(file, "data", path), _numbers(file, "normal", path)
+        require(
+            normal.shape == data.shape,
+            f"{path}: 'normal' has shape {normal.shape}, but 'data' has {data.shape}",
+        )
+        normals = normal[:, :points].astype(np.float32)
+    return torch.nn.functional.normalize(torch.from_numpy(normals).nan_to_num(0, 0, 0), dim=2)
+
+
 def check_clouds(path: PathLike, xyz: Any, labels: Any, class_count: int) -> None:
     """Name the first of (n, P, 3) clouds that is not finite, or whose label is out of range."""
     broken = np.flatnonzero(~np.isfinite(xyz).reshape(len(xyz), -1).all(1))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError, require
 from .arrays import read_numpy, read_raw
-from .fields import read_field
+from .fields import read_field, usual_columns
 from .files import PathLike, existing_file
 from .las import read_las
 from .limits import check_bytes, check_count, check_lines
@@ -48,6 +48,11 @@ class Positions(NamedTuple):
     @property
     def dropped(self) -> int:
         return len(self.measured) - len(self.xyz)
+
+    @property
+    def points(self) -> Array:
+        """(N, 3 + C) float64: xyz, and then the fields in order, which must all be numbers."""
+        return np.column_stack([self.xyz, *self.fields.values()]) if self.fields else self.xyz
 
 
 def read_scan(path: PathLike, columns: Columns = None, fields: Sequence[str] = ()) -> Positions:
@@ -103,13 +108,27 @@ def reading(path: Path) -> Iterator[str]:
         raise InputError(f"{path}: cannot be read as {kind[1:].upper()}: {cause}") from error
 
 
-def checked_scan(points: Any, origin: object) -> Positions:
-    """The scan in an (N, 3 + C) or a (3, N) array, under the same checks as one in a file."""
+def checked_scan(points: Any, origin: object, fields: Sequence[str] = ()) -> Positions:
+    """The scan in an array, under the same checks as one in a file.
+
+    Args:
+        points: (N, 3 + C) or (3, N).
+        origin: What messages call it.
+        fields: Which of "intensity", "color" and "normals" follow xyz, in their order.
+    """
     try:
         values = np.asarray(points)
     except (ValueError, TypeError) as error:
         raise InputError(f"{origin}: is no array of points ({error})") from None
-    return _checked(origin, matrix_table(origin, values).numbers([0, 1, 2]), {})
+    table = matrix_table(origin, values)
+    xyz = table.numbers([0, 1, 2])
+    if fields:
+        table.names = ["x", "y", "z", *(name for field in fields for name in usual_columns(field))]
+        require(
+            values.shape == (len(xyz), len(table.names)),
+            f"{origin}: has shape {values.shape}, but needs the columns {', '.join(table.names)}",
+        )
+    return _checked(origin, xyz, {name: read_field(table, name, len(xyz)) for name in fields})
 
 
 def _checked(origin: object, xyz: Array, fields: dict[str, Array]) -> Positions:

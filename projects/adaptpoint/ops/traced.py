@@ -1,5 +1,7 @@
 """The ops whose plain form does not suit an ONNX graph."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -46,10 +48,23 @@ FarthestPointSample (points, count) => (picks) {{
 """
 
 
+@contextmanager
+def _untraced() -> Iterator[None]:
+    """The tracer records a function's insides too, though its `symbolic` then replaces them."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
+
+
 class _FarthestPointSample(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, points: Tensor, count: int) -> Tensor:
-        return plain.farthest_point_sample(points, count)[:, torch.arange(count) % points.shape[1]]
+        with _untraced():
+            picks = plain.farthest_point_sample(points, min(count, points.shape[1]))
+            return picks[:, torch.arange(count) % points.shape[1]]
 
     @staticmethod
     def symbolic(graph: Any, points: Any, count: int) -> Any:

@@ -14,6 +14,7 @@ from .conventional import (
 )
 from .corrupt import Corrupt
 from .defenses import SOR, SRS
+from .inputs import ScaleInputs
 from .mixing import PointCutMix, PointMixup, RSMix
 from .pointwolf import PointWOLF
 from .preparation import (
