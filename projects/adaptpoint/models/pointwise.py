@@ -38,7 +38,11 @@ class PointwiseClassifier(Classifier):
             return super().logits(batch)
         reversed_rows = batch["points"].flip(1)  # so that the backbone samples other points
         mirrored = torch.cat([-reversed_rows[..., :1], reversed_rows[..., 1:]], 2)
-        first, second = super().logits({"points": torch.cat([batch["points"], mirrored])}).chunk(2)
+        if torch.jit.is_tracing():  # an exported graph samples one cloud at a time
+            first, second = super().logits(batch), super().logits({"points": mirrored})
+        else:
+            both = torch.cat([batch["points"], mirrored])
+            first, second = super().logits({"points": both}).chunk(2)
         return (first + second) / 2
 
     def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
