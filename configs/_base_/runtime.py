@@ -5,6 +5,7 @@ randomness = dict(seed=0)
 default_hooks = dict(
     runtime_info=dict(type="LossWatchHook"),
     record=dict(type="RunRecordHook"),
+    finishing=dict(type="FinishingHook"),
     logger=dict(type="LoggerHook", interval=50),
     checkpoint=dict(type="SafeCheckpointHook", interval=1, max_keep_ckpts=3),
 )

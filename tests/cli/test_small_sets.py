@@ -116,3 +116,12 @@ def test_a_frozen_backbone_stays_exactly_as_it_was(tmp_path, capsys, method):
 def test_seeds_run_in_turn_each_in_its_own_folder(tmp_path):
     run(*train(write_scans(tmp_path / "scans", "{label}/{n}.npy"), "--seeds", 3, 4))
     assert [results_in(tmp_path / f"run/seed{seed}")["seed"] for seed in (3, 4)] == [3, 4]
+
+
+def test_cross_validation_scores_every_scan_once(tmp_path, capsys):
+    root = write_scans(tmp_path / "scans", "{label}/{n}.npy", 4)
+    run(*train(root, "--folds", 2))
+    results, scored = results_in(tmp_path / "run"), np.load("run/predictions.npz")["names"]
+    assert (results["samples"], len(results["folds"]), len(set(scored))) == (8, 2, 8)
+    assert "All 2 folds together" in capsys.readouterr().out
+    assert "only a folder" in refusal(capsys, "train", "plain_pointnext_synthetic", "--folds", 2)

@@ -173,6 +173,16 @@ def test_beta_rises_over_the_run_or_stays_as_given():
         assert [method.set_progress(p) or method.beta.item() for p in (0, 0.5, 1)] == expected
 
 
+def test_the_feedback_is_taken_behind_the_models_front_end(batch):
+    method, optimizers = built({"data_preprocessor.front_end": [dict(type="EvenSample", count=32)]})
+    sizes = []
+    method.model.backbone.register_forward_pre_hook(
+        lambda _, given: sizes.append(given[0].shape[1])
+    )
+    method.train_step(batch, optimizers)
+    assert sizes == [32, 32, 32]
+
+
 def test_rsmix_mixes_the_imitated_clouds(batch):
     method, optimizers = built(
         {"data_preprocessor.augmentations": [dict(type="RSMix", probability=1, max_points=8)]}

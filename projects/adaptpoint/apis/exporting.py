@@ -29,7 +29,7 @@ class _OneScan(nn.Module):
     def forward(self, scan: Tensor) -> Tensor:
         scan = scan[scan.isfinite().all(1)]
         batch = self.model.data_preprocessor({"points": self.sample(scan[None], self.up_axis).xyz})
-        return self.model.logits(batch)[0]
+        return self.model.assess(batch).logits[0]
 
 
 def export(checkpoint: PathLike, out: PathLike, up_axis: str | None = None) -> float:

@@ -4,12 +4,17 @@ import copy
 from collections.abc import Sequence
 from pathlib import Path
 
+from mmengine import dist
 from mmengine.config import Config
 
 from ..configuration import origin_of
 from ..configuration.origin import default_work_dir, seed_of
+from ..configuration.overrides import dataset_settings
+from ..engine.work_folder import epoch_checkpoints
 from ..errors import require
+from ..evaluation import format_results, pooled
 from ..evaluation.results import Results
+from ..progress import tell
 from .runs import train
 
 
@@ -32,3 +37,38 @@ def train_seeds(cfg: Config, seeds: Sequence[int]) -> list[Results]:
         run.merge_from_dict({"randomness.seed": seed, "work_dir": str(folder)})
         results.append(train(run))
     return results
+
+
+def cross_validate(cfg: Config, folds: int) -> Results:
+    """Train once for each fold of a folder of scans, so that every scan is scored once.
+
+    Args:
+        cfg: From `load_config`, on a folder. Its work folder gets `fold<k>/` for each run.
+        folds: Their number. They take the place of any train, val and test folders.
+
+    Returns:
+        The scores of all folds together, which the work folder's `results.json` then holds.
+    """
+    require(folds > 1, f"cross-validation needs two or more folds, not {folds}")
+    require(
+        all(dataset.get("type") == "ScanFolder" for dataset in dataset_settings(cfg)),
+        f"{cfg.filename}: only a folder of scans can be cross-validated",
+    )
+    work_dir = cfg.work_dir
+    if work_dir == default_work_dir(origin_of(cfg).name, seed_of(cfg)):
+        work_dir += f"_{folds}folds"
+    require(
+        not epoch_checkpoints(work_dir),
+        f"{work_dir}: holds a run, whose results would be replaced; choose another --work-dir",
+    )
+    folders = [Path(work_dir, f"fold{fold + 1}") for fold in range(folds)]
+    for fold, folder in enumerate(folders):
+        run = copy.deepcopy(cfg)
+        run.work_dir = str(folder)
+        for dataset in dataset_settings(run):
+            dataset["fold"] = (fold, folds)
+        train(run)
+    results = [pooled(folders, work_dir) if dist.is_main_process() else {}]
+    dist.broadcast_object_list(results)
+    tell("", f"All {folds} folds together:", *format_results(results[0]).splitlines())
+    return results[0]

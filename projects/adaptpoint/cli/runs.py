@@ -27,6 +27,9 @@ def add_commands(commands: Any) -> None:
     )
     repeats = parser.add_mutually_exclusive_group()
     repeats.add_argument("--seeds", type=int, nargs="+", metavar="S", help="one run for each")
+    repeats.add_argument(
+        "--folds", type=int, metavar="K", help="cross-validate on a folder of scans"
+    )
     parser.add_argument("--seed", type=int, metavar="S", help="default: the config's, 0")
     parser.add_argument(
         "--val-share", type=float, metavar="F", help="of a folder's training scans, to validate on"
@@ -133,6 +136,8 @@ def train(args: Namespace) -> None:
     cfg = _run_config(args, options, epochs=args.epochs, seed=args.seed, amp=args.amp)
     if args.seeds:
         apis.train_seeds(cfg, args.seeds)
+    elif args.folds is not None:
+        apis.cross_validate(cfg, args.folds)
     else:
         apis.train(cfg)
 

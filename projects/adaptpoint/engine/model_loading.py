@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ..errors import InputError, require
 from ..io.files import PathLike
 from ..models import TaskModel
+from ..models.calibration import restore_calibration
 from ..registry import MODELS
 from .checkpoint_format import Checkpoint, model_weights, read_checkpoint, weights_under
 from .trust import check_names
@@ -69,4 +70,5 @@ def load_model(path: PathLike) -> tuple[TaskModel, dict[str, Any]]:
         raise InputError(f"{path}: its description of the model is damaged ({error!r})") from error
     require(isinstance(model, TaskModel), f"{path}: holds no task model")
     load_weights(model, model_weights(checkpoint), path)
+    restore_calibration(model, checkpoint["meta"], path)
     return model.eval().requires_grad_(False), checkpoint["meta"]

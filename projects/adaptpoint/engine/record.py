@@ -33,7 +33,7 @@ _INCIDENTAL = (
     *("test_dataloader.batch_size", "test_dataloader.sampler", "test_dataloader.collate_fn"),
     *(
         f"default_hooks.{name}"
-        for name in ("logger", "checkpoint", "timer", "runtime_info", "record")
+        for name in ("logger", "checkpoint", "timer", "runtime_info", "record", "finishing")
     ),
     *("find_unused_parameters", "compile"),
 )

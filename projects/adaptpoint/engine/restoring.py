@@ -8,6 +8,7 @@ from ..datasets import CloudDataset
 from ..datasets.training_set import TrainingSet
 from ..errors import blaming
 from ..io.files import PathLike
+from ..models.calibration import restore_calibration
 from ..registry import MODELS
 from .checkpoint_format import model_weights, read_checkpoint
 from .model_loading import check_has_head, load_weights
@@ -42,6 +43,7 @@ class Restored:
             steps = self.cfg.get("data_preprocessor", {})
             self.model: Any = MODELS.build({**self.cfg.model, "data_preprocessor": steps})
         load_weights(self.model, model_weights(self.checkpoint), path)
+        restore_calibration(self.model, self.checkpoint["meta"], path)
         self.model.eval().requires_grad_(False)
 
     def test_set(self) -> CloudDataset:

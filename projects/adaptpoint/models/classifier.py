@@ -7,6 +7,7 @@ from ..batch import Batch
 from ..errors import require
 from ..registry import MODELS
 from .backbones.base import Encoding, build_backbone
+from .calibration import Assessment, Calibration
 from .initialization import InitConfig, apply_recipe
 from .parts import Part, build_part
 from .task import TaskModel
@@ -46,6 +47,7 @@ class Classifier(TaskModel):
             self.backbone.require_levels("mean_pooling=True")
             width += self.backbone.level_channels[-1]
         self.head = build_part(head, type="ClassificationHead", in_channels=width)
+        self.calibration: Calibration | None = None  # measured when training ends
         apply_recipe(self, init, norm_eps)
 
     def classify(self, encoding: Encoding) -> Tensor:
@@ -56,6 +58,19 @@ class Classifier(TaskModel):
 
     def logits(self, batch: Batch) -> Tensor:
         return self.classify(self.backbone(batch["points"]))
+
+    def assess(self, batch: Batch) -> Assessment:
+        """The calibrated logits of a preprocessed batch, and how novel each cloud is."""
+        logits = self.logits(batch)
+        if self.calibration is None:
+            return Assessment(logits)
+        return self.calibration(logits, batch["points"])
+
+    def predict(self, batch: Batch) -> list[dict[str, Tensor]]:
+        answers = self.assess(batch)._asdict()
+        columns = {name: values for name, values in answers.items() if values is not None}
+        rows = zip(*columns.values(), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def losses(self, batch: Batch, smoothed: bool = True) -> Tensor:
         encoding = self.backbone(batch["points"])

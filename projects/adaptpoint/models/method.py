@@ -55,6 +55,10 @@ class Method(nn.Module):
     def set_progress(self, progress: float) -> None:
         """Called before each step, with 0 at a run's first and 1 at its last."""
 
+    def training_batch(self, data: Batch) -> Batch:
+        """A loader's batch as the model gets it in training, with nothing learned on the way."""
+        return self.model.data_preprocessor(data, True)
+
     def update_model(self, batch: Batch, optim_wrapper: OptimWrapperDict) -> Log:
         """The model's usual step, on a batch that is ready for it."""
         with optim_wrapper["model"].optim_context(self.model):

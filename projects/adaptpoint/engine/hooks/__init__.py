@@ -1,3 +1,4 @@
+from .finishing import FinishingHook
 from .imitation import ImitationPictureHook
 from .losses import LossWatchHook
 from .record import RunRecordHook

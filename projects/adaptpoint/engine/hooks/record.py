@@ -10,6 +10,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ...datasets.foreign import as_cloud_dataset, metainfo_of, training_set_of
 from ...datasets.training_set import TrainingSet
 from ...errors import require
+from ...models.calibration import restore_calibration
 from ...registry import HOOKS
 from ..checkpoint_format import (
     METHOD_PREFIX,
@@ -66,6 +67,7 @@ class RunRecordHook(Hook):
         checkpoint.update(
             path=path, state_dict=model_weights(checkpoint), method_state=method_state
         )
+        restore_calibration(_model(runner), checkpoint["meta"], path)
         self.meta, self.loaded_from = checkpoint["meta"], Path(path)
         self.trained = TrainingSet(**checkpoint["meta"]["training_set"])
         self._saved = {"meta": self.meta, "state_dict": dict(checkpoint["state_dict"])}

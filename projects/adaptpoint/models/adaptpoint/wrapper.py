@@ -72,6 +72,11 @@ class AdaptPoint(Method):
         log |= self.describe_imitation()
         return self.update_model(preprocessor.augment(imitated), optim_wrapper) | log
 
+    def training_batch(self, data: Batch) -> Batch:
+        preprocessor = self.model.data_preprocessor
+        with frozen(self.imitator):
+            return preprocessor.augment(self.imitate(preprocessor.prepare(data)))
+
     def imitate(self, clean: Batch) -> Batch:
         """Corrupt a batch. Channels stay with their points, and masked points lose their labels."""
         imitation = self.imitator(xyz_of(clean))
@@ -106,6 +111,7 @@ class AdaptPoint(Method):
         return loss, {name: value.detach() for name, value in log.items()}
 
     def _difficulty(self, batch: Batch) -> Tensor:
+        batch = self.model.data_preprocessor.front_end(batch)  # the model sees no cloud without it
         if self.per_cloud_feedback:
             return self.model.losses(batch, smoothed=False)
         return self.model.loss(batch)
