@@ -35,7 +35,7 @@ class Numbered(CloudDataset):
 def scored(tmp_path):
     """Scores a model that takes the clouds in `wrong` for the next class, into a folder."""
 
-    def score(folder, numbers=range(12), wrong=(), suite="jitter", **facts):
+    def score(folder, numbers=range(12), wrong=(), suite="jitter", baseline_folder=None, **facts):
         def answer(number):
             logits = torch.zeros(3)
             logits[(number + 1 if number in wrong else number) % 3] = 1 + number / 20
@@ -46,7 +46,7 @@ def scored(tmp_path):
 
         dataset = Numbered(numbers)
         measure = Measurer(step, dataset, Evaluator([Accuracy()]), 64)
-        results, predictions = Scoring(dataset, suite=suite).run(measure)
+        results, predictions = Scoring(dataset, suite=suite, baseline=baseline_folder).run(measure)
         results = {"config": "model", "seed": 0, "test_time": []} | results | facts
         write_scoring(results, predictions, tmp_path / folder)
         return results

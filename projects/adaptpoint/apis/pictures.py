@@ -15,28 +15,33 @@ from ..adversarial.attacks import saliency
 from ..batch import Batch, xyz_of
 from ..catalog import checkpoint_path
 from ..datasets.base import select
+from ..datasets.corrupting import find_corruption
+from ..datasets.suite_kinds import DEFAULT_SUITE, suite_kind
 from ..engine.checkpoint_format import METHOD_PREFIX, weights_under
 from ..engine.hooks.method import load_method_weights
 from ..engine.restoring import Restored
 from ..engine.scoring_loop import build_test_set
 from ..errors import InputError, blaming, require
-from ..geometry.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from ..geometry.corruptions import ADDED, SEVERITIES, corrupt, run_corruption
 from ..geometry.frames import normalize
 from ..io.files import PathLike, replacing
 from ..registry import MODELS
 from ..transforms import PointWOLF, RSMix
 from ..visualization.clouds import (
     BLUE,
+    DARK,
     ORANGE,
     Panel,
     draw_densities,
     draw_grid,
+    draw_heat_maps,
     draw_imitation,
     two_colors,
 )
 from .config import load_config
 
 _CLOUDS_IN_A_DENSITY = 256
+_HEAT_SPREAD = 0.12  # of the unit ball's radius
 # What a picture needs of a checkpoint's training recipe.
 _RECIPE = {"inputs": ["data_preprocessor"], "imitator": ["method"], "spread": ["method"]}
 
@@ -44,8 +49,8 @@ _RECIPE = {"inputs": ["data_preprocessor"], "imitator": ["method"], "spread": ["
 class _Scene:
     """Some of a config's test clouds, of as many classes as can be."""
 
-    def __init__(self, cfg: Config, restored: Restored | None, count: int) -> None:
-        self.restored = restored
+    def __init__(self, cfg: Config, restored: Restored | None, count: int, suite: str) -> None:
+        self.restored, self.suite = restored, suite_kind(suite)
         if restored is not None:
             self.dataset, self.preprocessor = restored.test_set(), restored.model.data_preprocessor
         else:
@@ -96,14 +101,20 @@ def _inputs(scene: _Scene) -> Figure:
 
 
 def _corruptions(scene: _Scene) -> Figure:
-    def panel(name: str, severity: int) -> Panel:
-        xyz, source = corrupt(scene.xyz[:1], name, severity)
-        colors = BLUE if source is None else two_colors(source[0] < 0, ORANGE)
-        return Panel(xyz[0], colors, f"severity {severity}" if name == "scale" else "")
+    # Without a sparse scan's repeats, which would stand in for the points that it loses.
+    cloud = scene.xyz[:1, : scene.dataset.real_point_counts()[scene.order[0]]]
 
-    return draw_grid(
-        [(name, [panel(name, severity) for severity in SEVERITIES]) for name in CORRUPTIONS]
-    )
+    def panel(name: str, severity: int) -> Panel:
+        xyz, source = run_corruption(find_corruption(name), cloud, severity)
+        colors = BLUE if source is None else two_colors(source[0] == ADDED, ORANGE)
+        return Panel(xyz[0], colors, f"severity {severity}")
+
+    clean = Panel(cloud[0], DARK, f"clean {scene.names[0]}")
+    rows: list[tuple[str, list[Panel]]] = []
+    for name in scene.suite.corruptions:
+        panels = [clean, *(panel(name, severity) for severity in SEVERITIES)]
+        rows.append((name, [some._replace(title="") for some in panels] if rows else panels))
+    return draw_grid(rows)
 
 
 def _imitator(scene: _Scene) -> Figure:
@@ -159,9 +170,18 @@ def _saliency(scene: _Scene) -> Figure:
         return model.logits(model.data_preprocessor({"points": xyz}))
 
     scores = saliency(victim, xyz_of(scene.batch), scene.batch["label"])
-    ranks = scores.argsort(1).argsort(1) / scores.shape[1]
-    colors = matplotlib.colormaps["coolwarm"](ranks.numpy())[..., :3]
-    return draw_grid([("red: salient", scene.titled(scene.xyz, colors))])
+    panels = [
+        panel._replace(heat=_heat(panel.xyz, row))
+        for panel, row in zip(scene.titled(scene.xyz), scores, strict=True)
+    ]
+    return draw_heat_maps(panels, "how much the true class rests on a region")
+
+
+def _heat(xyz: Tensor, scores: Tensor) -> Tensor:
+    """Pooling gives few points a gradient, so each one's score is spread over its surroundings."""
+    weights = torch.exp(-0.5 * (torch.cdist(xyz, xyz) / _HEAT_SPREAD) ** 2)
+    smooth = weights @ scores.clamp_min(0)
+    return (smooth / smooth.quantile(0.98).clamp_min(1e-30)).clamp_max(1)
 
 
 def _spread(scene: _Scene) -> Figure:
@@ -192,6 +212,7 @@ def show(
     checkpoint: PathLike | None = None,
     count: int = 6,
     seed: int = 0,
+    suite: str | None = None,
 ) -> Path:
     """Draw test clouds into an image file, whose path is returned.
 
@@ -202,6 +223,7 @@ def show(
         checkpoint: Gives the settings, and the networks that some pictures need.
         count: How many clouds.
         seed: Chooses them.
+        suite: For "corruptions", a suite's name or those of corruptions with commas between them.
     """
     require(cfg is not None or checkpoint, "a picture needs a config or a checkpoint")
     cfg, restored = load_config(None) if cfg is None else cfg, None
@@ -211,6 +233,7 @@ def show(
     out = Path(out or Path(cfg.work_dir, f"{kind}.png"))
     require(kind in _PICTURES, f"the picture must be one of {', '.join(_PICTURES)}, not {kind!r}")
     require(0 < count <= 32, f"count must lie between 1 and 32, not {count}")
+    require(suite is None or kind == "corruptions", f"the picture {kind!r} takes no suite")
     suffix = out.suffix.lower()[1:]
     require(
         suffix in ("png", "jpg", "jpeg", "svg", "pdf"),
@@ -218,7 +241,7 @@ def show(
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        figure = _PICTURES[kind](_Scene(cfg, restored, count))
+        figure = _PICTURES[kind](_Scene(cfg, restored, count, suite or DEFAULT_SUITE))
     with replacing(out) as scratch:
         figure.savefig(scratch, format=suffix)
     return out

@@ -1,10 +1,11 @@
 """attack, report and show."""
 
+import os
 from argparse import Namespace
 from typing import Any
 
 from ..errors import require
-from .arguments import add_command, add_sources, config_from, split_sources
+from .arguments import add_command, add_sources, add_suite, config_from, split_sources
 
 _ATTACKS = ("perturb", "add-cd", "add-hd", "knn", "drop-100", "drop-200")
 _DEFENSES = ("none", "srs", "sor")
@@ -47,12 +48,15 @@ def add_commands(commands: Any) -> None:
     add = parser.add_argument
     add(
         "results",
-        nargs="+",
-        metavar="RESULTS",
-        help="results.json files, or folders that hold them",
+        nargs="*",
+        metavar="[NAME=]RESULTS",
+        help="results.json files, or folders that hold them, in the order of the rows",
     )
     add("--out", metavar="D", help="also write report.md, .tex, .csv and .html into this folder")
-    add("--baseline", metavar="RESULTS", help="take CE against this results.json")
+    add("--baseline", metavar="RESULTS", help="take CE against this file, folder of seeds or row")
+    add("--published", action="store_true", help="add the papers' rows on official suites")
+    add("--paired", action="store_true", help="test each row against the baseline, or the first")
+    add("--sort", choices=("clean", "mOA", "mCE"), help="put the best row first")
 
     parser = add_command(commands, "show", show)
     parser.add_argument("picture", choices=_PICTURES)
@@ -61,6 +65,7 @@ def add_commands(commands: Any) -> None:
     add("--out", metavar="FILE", help="default: <picture>.png in the work folder")
     add("--count", type=int, default=6, metavar="N", help="clouds to draw; default: 6")
     add("--seed", type=int, default=0, metavar="S", help="chooses the clouds")
+    add_suite(parser)
 
 
 def attack(args: Namespace) -> None:
@@ -91,7 +96,18 @@ def report(args: Namespace) -> None:
     """Turn results into the papers' tables: Markdown, LaTeX, CSV and an HTML page."""
     from .. import apis
 
-    print(apis.report(args.results, args.out, args.baseline), end="")
+    options = {name: getattr(args, name) for name in ("published", "paired", "sort")}
+    sources = [_with_name(text) for text in args.results]
+    print(apis.report(sources, args.out, args.baseline, **options), end="")
+
+
+def _with_name(text: str) -> str | tuple[str, str]:
+    """Splits NAME=PATH. Either of the two may hold an equals sign itself."""
+    splits = [(text[:at], text[at + 1 :]) for at, char in enumerate(text) if char == "="]
+    splits = [(name, path) for name, path in splits if name and path]
+    if not splits or os.path.lexists(text):
+        return text
+    return next((split for split in splits if os.path.lexists(split[1])), splits[0])
 
 
 def show(args: Namespace) -> None:
@@ -101,5 +117,7 @@ def show(args: Namespace) -> None:
     checkpoints = split_sources(args)
     require(len(checkpoints) < 2, "show takes one checkpoint, with or without a config before it")
     checkpoint = checkpoints[0] if checkpoints else None
-    out = apis.show(args.picture, config_from(args), args.out, checkpoint, args.count, args.seed)
+    out = apis.show(
+        args.picture, config_from(args), args.out, checkpoint, args.count, args.seed, args.suite
+    )
     print(f"Wrote {out}")

@@ -1,98 +1,66 @@
 """Many results as the papers' tables. Only scores that can be compared share a table."""
 
 import json
-from collections.abc import Iterator, Sequence
-from statistics import fmean
-from typing import Any, NamedTuple
+import math
+from collections.abc import Sequence
+from pathlib import Path
 
 from ..datasets.base import are_comparable
-from ..errors import require
+from ..errors import InputError, require
 from ..io.files import PathLike
-from .baselines import measured_baseline
-from .results import Results, by_protocol, read_results
+from .baselines import Baseline, measured_baseline
+from .finding import read_runs
+from .identities import readable_names
+from .pairing import differences
+from .published import BENCHMARKS, PUBLISHED_DGCNN, benchmark_of, published_rows
+from .results import Results
 from .robustness import Scores, summarize
-from .rows import Figure, Row, grouped, rows_of
-from .tables import Table, as_csv
+from .rows import Row, grouped, rows_of
+from .sections import Section, entry
 
-Figures = dict[str, Figure]  # by the heading of their column
+Source = PathLike | tuple[str, PathLike]  # a file or folder, with or without its rows' name
+Conditions = tuple[str, str, str, str]  # suite, identity, protocol and metric
 
-_SHORT_NAMES = {
-    "scale": "Scale",
-    "jitter": "Jitter",
-    "dropout_global": "Drop-G",
-    "dropout_local": "Drop-L",
-    "add_global": "Add-G",
-    "add_local": "Add-L",
-    "rotate": "Rotate",
-}
+_SORTS = {"clean": -1, "mOA": -1, "mCE": 1}  # the sign that puts the best first
 
 
-def _entry(key: str, name: str | None = None) -> Figure:
-    def figure(run: Results) -> Any:
-        value = run.get(key) if name is None else (run.get(key) or {}).get(name)
-        return fmean(value) if isinstance(value, list) else value
-
-    return figure
-
-
-class Section(NamedTuple):
-    """Rows on one suite, under one protocol and metric, against one baseline."""
-
-    suite: str
-    identity: str
-    protocol: str
-    metric: str
-    baseline: str
-    rows: list[Row]
-
-    @property
-    def title(self) -> str:
-        return f"{self.identity}: {self.suite} suite, protocol {self.protocol}"
-
-    def names_in(self, key: str) -> list[str]:
-        """The names that any run has under a key of its results, such as "corruptions"."""
-        runs = (run for row in self.rows for run in row.runs)
-        return list(dict.fromkeys(name for run in runs for name in run.get(key) or ()))
-
-    @property
-    def corruptions(self) -> dict[str, str]:
-        """Each corruption's heading."""
-        return {name: _SHORT_NAMES.get(name, name) for name in self.names_in("corruptions")}
-
-    def scores(self) -> Figures:
-        by_name = {short: _entry("corruptions", name) for name, short in self.corruptions.items()}
-        return {"Clean": _entry("clean"), "mOA": _entry("mOA"), **by_name}
-
-    def errors(self, prefix: str = "") -> Figures:
-        by_name = {prefix + short: _entry("CE", name) for name, short in self.corruptions.items()}
-        return {"mCE": _entry("mCE"), "RmCE": _entry("RmCE"), **by_name}
-
-    def error_rates(self) -> Figures:
-        return {
-            f"ER {group}": _entry("error_rates", group) for group in self.names_in("error_rates")
-        }
-
-    def tables(self) -> Iterator[Table]:
-        yield self._table(f"{self.metric} (%). {self.title}", self.scores())
-        if rates := self.error_rates():
-            yield self._table(f"Error rate (%). {self.title}", rates)
-        if self.baseline:
-            title = f"Corruption error (%) against {self.baseline}. {self.title}"
-            yield self._table(title, {"Clean": _entry("clean"), **self.errors()})
-
-    def _table(self, title: str, figures: Figures) -> Table:
-        columns = {
-            name: [row.cell(figure) for row in self.rows] for name, figure in figures.items()
-        }
-        columns = {name: cells for name, cells in columns.items() if set(cells) != {"-"}}
-        rows = [
-            [row.name, str(len(row.runs)), *(cells[number] for cells in columns.values())]
-            for number, row in enumerate(self.rows)
-        ]
-        return Table(title[0].upper() + title[1:], ["Method", "Runs", *columns], rows)
+def compare(
+    sources: Sequence[Source],
+    baseline: PathLike | None = None,
+    published: bool = False,
+    paired: bool = False,
+    sort: str | None = None,
+) -> list[Section]:
+    """Sort results into tables. `apis.report` describes the arguments."""
+    require(sources or published, "name some results, or ask for the published ones")
+    require(sort in (None, *_SORTS), f"sort must be one of {', '.join(_SORTS)}, not {sort!r}")
+    runs = [run for source in sources for run in _named_runs(source)]
+    runs, references = _rebased(runs, baseline)
+    names = readable_names(run["suite_identity"] for run in runs)
+    sections = [
+        Section(*conditions, against, names[conditions[1]], rows_of(group))
+        for conditions, comparable in grouped(runs, _conditions).items()
+        for against, group in _by_baseline(comparable)
+    ]
+    if paired:
+        sections = [_with_differences(section, references) for section in sections]
+        require(
+            any(section.differences for section in sections),
+            "a paired test needs two rows on one suite, under one protocol and baseline",
+        )
+    if published:
+        sections = _with_published(sections) if sources else list(map(_published, BENCHMARKS))
+    return sections if sort is None else [_sorted(section, sort) for section in sections]
 
 
-def _conditions(run: Results) -> tuple[str, str, str, str]:
+def _named_runs(source: Source) -> list[Results]:
+    if not isinstance(source, tuple):
+        return read_runs(source)
+    name, path = source
+    return [run | {"config": name} for run in read_runs(path)]
+
+
+def _conditions(run: Results) -> Conditions:
     metric = run.get("metric", "accuracy").replace("_", " ")
     if convention := run.get("clean_details", {}).get("convention"):
         metric += f", {convention} convention"
@@ -114,64 +82,96 @@ def _with_full_identities(runs: list[Results]) -> list[Results]:
     return joined
 
 
-def _against(run: Results, baseline: Results) -> Results | None:
-    """The run with CE taken against the baseline, or None where that does not fit."""
-    reference = measured_baseline(baseline, run["protocol"])
-    if reference is None or run["corruptions"].keys() != reference.scores.corruptions.keys():
-        return None
-    if _conditions(run) != _conditions(baseline | {"protocol": run["protocol"]}):
-        return None
-    summary = summarize(Scores.of(run), reference.scores)
-    return run | summary | {"baseline": reference.record(), "rounding": "none"}
-
-
-def compare(paths: Sequence[PathLike], baseline: PathLike | None = None) -> list[Section]:
-    """Sort results files into tables.
-
-    Args:
-        paths: The files.
-        baseline: One to take CE against anew, wherever the suite, protocol and metric are its own.
-    """
-    runs = [run for path in paths for run in by_protocol(read_results(path)).values()]
+def _rebased(runs: list[Results], baseline: PathLike | None) -> tuple[list[Results], set[Path]]:
+    """The runs with CE taken anew wherever the baseline fits, and the baseline's files."""
     if baseline is None:
-        runs = _with_full_identities(runs)
+        return _with_full_identities(runs), set()
+    name = None
+    if Path(baseline).exists():
+        configs = {run["file"]: run.get("config") for run in runs}  # as the user named them
+        seeds = read_runs(baseline)
+        seeds = [run | {"config": configs.get(run["file"], run.get("config"))} for run in seeds]
+        joined = _with_full_identities(seeds + runs)
+        seeds, runs = joined[: len(seeds)], joined[len(seeds) :]
     else:
-        reference, *runs = _with_full_identities([read_results(baseline), *runs])
-        rebased = [_against(run, reference) for run in runs]
-        require(
-            any(rebased),
-            f"{baseline}: was not scored on the suite, protocol and metric of any of the results",
-        )
-        runs = [new or old for new, old in zip(rebased, runs, strict=True)]
-    return [
-        Section(*conditions, against, rows_of(group))
-        for conditions, comparable in grouped(runs, _conditions).items()
-        for against, group in _by_baseline(comparable)
-    ]
+        name, runs = str(baseline), _with_full_identities(runs)
+        seeds = _runs_of_row(runs, name)
+    rated = grouped((run for run in seeds if run["corruptions"]), _conditions)
+    means = {key: measured_baseline(group, baseline, name) for key, group in rated.items()}
+    rebased = [_against(run, means.get(_conditions(run))) for run in runs]
+    require(
+        any(rebased),
+        f"{baseline}: was not scored on the suite, protocol and metric of any of the results",
+    )
+    runs = [new or old for new, old in zip(rebased, runs, strict=True)]
+    return runs, {run["file"] for run in seeds}
+
+
+def _runs_of_row(runs: list[Results], name: str) -> list[Results]:
+    rows = [row for group in grouped(runs, _conditions).values() for row in rows_of(group)]
+    if found := [run for row in rows if row.name == name for run in row.runs]:
+        return found
+    known = ", ".join(map(repr, dict.fromkeys(row.name for row in rows[:10])))
+    raise InputError(f"{name}: no such file, and no such row ({known})")
+
+
+def _against(run: Results, baseline: Baseline | None) -> Results | None:
+    """The run with CE taken against the baseline, or None where that does not fit."""
+    if baseline is None or run["corruptions"].keys() != baseline.scores.corruptions.keys():
+        return None
+    summary = summarize(Scores.of(run), baseline.scores)
+    return run | summary | {"baseline": baseline.record(), "rounding": "none"}
 
 
 def _by_baseline(runs: list[Results]) -> list[tuple[str, list[Results]]]:
     """Runs without a baseline have no CE to mix up, so they join the first table."""
-    without = [run for run in runs if not run.get("baseline")]
-    rated = (run for run in runs if run.get("baseline"))
-    groups = list(
-        grouped(rated, lambda run: json.dumps([run["baseline"], run.get("rounding")])).values()
+    first = next((run for run in runs if run.get("baseline")), None)
+    if first is None:
+        return [("", runs)]
+
+    def rating(run: Results) -> str:
+        rated = run if run.get("baseline") else first
+        return json.dumps([rated["baseline"], rated.get("rounding")])
+
+    return [
+        ("{name}, protocol {protocol}".format(**json.loads(key)[0]), group)
+        for key, group in grouped(runs, rating).items()
+    ]
+
+
+def _with_differences(section: Section, references: set[Path]) -> Section:
+    """Against the baseline's row, or else the first."""
+    of_baseline = (row for row in section.rows if row.runs[0]["file"] in references)
+    reference = next(of_baseline, section.rows[0])
+    others = [row for row in section.rows if row is not reference]
+    return section._replace(differences=differences(others, reference) if others else ())
+
+
+def _with_published(sections: list[Section]) -> list[Section]:
+    extended = []
+    for section in sections:
+        benchmarks = (benchmark_of(row.runs[0]) for row in section.rows)
+        if benchmark := next(filter(None, benchmarks), None):
+            section = section._replace(rows=published_rows(benchmark) + section.rows)
+        extended.append(section)
+    require(
+        any(row.source for section in extended for row in section.rows),
+        "published rows fit only results on a whole official suite, against the published DGCNN. "
+        "Score with --corrupted-root, or name no results to see the published rows alone",
     )
-    if not groups:
-        return [("", without)]
-    names = ["{name}, protocol {protocol}".format(**group[0]["baseline"]) for group in groups]
-    return list(zip(names, [without + groups[0], *groups[1:]], strict=True))
+    return extended
 
 
-def sections_as_csv(sections: list[Section]) -> str:
-    """One line to a row, with its conditions. Figures are fractions."""
-    figures: Figures = {}
-    for section in sections:
-        figures |= section.scores() | section.errors("CE ") | section.error_rates()
-    headings = (heading for name in figures for heading in (name, f"{name} deviation"))
-    lines: list[list[object]] = [["method", "runs", *Section._fields[:-1], *headings]]
-    for section in sections:
-        for row in section.rows:
-            values = (value for figure in figures.values() for value in row.spread(figure))
-            lines.append([row.name, len(row.runs), *section[:-1], *values])
-    return as_csv(lines)
+def _published(benchmark: str) -> Section:
+    rows = published_rows(benchmark)
+    baseline = PUBLISHED_DGCNN if "mCE" in rows[0].runs[0] else ""
+    metric = BENCHMARKS[benchmark].metric
+    return Section("official", benchmark, "", metric, baseline, benchmark, rows)
+
+
+def _sorted(section: Section, key: str) -> Section:
+    def rank(row: Row) -> float:
+        mean, _ = row.spread(entry(key))
+        return math.inf if mean is None else _SORTS[key] * mean
+
+    return section._replace(rows=sorted(section.rows, key=rank))

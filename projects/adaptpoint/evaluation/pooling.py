@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import require
 from ..io.files import PathLike
+from .curves import CURVE_PREFIX, as_arrays, curves_in, mean_curves
 from .diagnosis import MISTAKES_PICTURED, diagnose, wrong_rows
 from .identities import pooled_identity
 from .metrics import accuracies
@@ -97,10 +98,12 @@ def _check_fit(folders: Sequence[PathLike], folds: list[Results], kept: list[Pre
 
 def _joined(kept: list[Predictions]) -> Predictions:
     keys = [key for key in kept[0] if all(key in some for some in kept)]
+    keys = [key for key in keys if not key.startswith(CURVE_PREFIX)]
     joined = {
         key: kept[0][key] if key in _NOT_BY_CLOUD else np.concatenate([some[key] for some in kept])
         for key in keys
     }
+    joined |= as_arrays(mean_curves([curves_in(some) for some in kept]))
     if "mistake_rows" not in joined:
         return joined
     starts = np.cumsum([0, *(len(some["names"]) for some in kept)])

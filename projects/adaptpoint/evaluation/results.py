@@ -121,10 +121,27 @@ def _damaged_key(results: Any) -> str | None:
             return key
     if results.get("baseline") and not {"name", "protocol"} <= results["baseline"].keys():
         return "baseline"
-    confusion = results.get("clean_details", {}).get("confusion")
-    if confusion is not None and not _is_square(confusion):
-        return "clean_details"
-    return None
+    if not all(isinstance(score, _NUMBER) for score in results.get("folds", ())):
+        return "folds"
+    return None if _are_details(results.get("clean_details", {})) else "clean_details"
+
+
+def _are_details(details: dict[str, Any]) -> bool:
+    mistakes, confusion = details.get("mistakes", []), details.get("confusion")
+    return (
+        (confusion is None or _is_square(confusion))
+        and isinstance(details.get("calibration_error", 0), _NUMBER)
+        and isinstance(details.get("unknown_share", 0), _NUMBER)
+        and isinstance(mistakes, list)
+        and all(map(_is_mistake, mistakes))
+    )
+
+
+def _is_mistake(mistake: Any) -> bool:
+    kinds: dict[str, Any] = {"name": str, "label": str, "predicted": str, "confidence": _NUMBER}
+    return isinstance(mistake, dict) and all(
+        isinstance(mistake.get(key), kind) for key, kind in kinds.items()
+    )
 
 
 def _is_square(rows: Any) -> bool:

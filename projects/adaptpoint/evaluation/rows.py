@@ -22,6 +22,16 @@ class Row(NamedTuple):
     name: str
     runs: list[Results]
 
+    @property
+    def source(self) -> str | None:
+        """Where the row was published, or None if it was measured."""
+        return self.runs[0].get("source")
+
+    @property
+    def protocol(self) -> str:
+        """Without a published row's remark that it is inferred."""
+        return self.runs[0]["protocol"].partition(" (")[0]
+
     def spread(self, figure: Figure) -> tuple[float | None, float | None]:
         """A figure's mean and sample deviation, as far as they exist."""
         values = [figure(run) for run in self.runs]
@@ -33,6 +43,19 @@ class Row(NamedTuple):
         """Those two in percent."""
         values = (f"{100 * value:.1f}" for value in self.spread(figure) if value is not None)
         return " ± ".join(values) or "-"
+
+
+class Difference(NamedTuple):
+    """One figure of a row less another row's. What could not be tested is None."""
+
+    name: str
+    against: str
+    figure: str
+    difference: float
+    low: float | None
+    high: float | None
+    p_clouds: float | None
+    p_seeds: float | None
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

@@ -15,7 +15,7 @@ from ..errors import require
 from ..geometry.frames import normalize
 from ..io.files import PathLike
 from ..progress import tracked
-from .baselines import measured_baseline, published_baseline, read_baseline
+from .baselines import published_baseline, read_baselines
 from .diagnosis import MISTAKES_PICTURED, diagnose, wrong_rows
 from .measuring import Measurement, Measurer
 from .perturbations import perturbed
@@ -49,8 +49,8 @@ class Scoring:
             the first `num_points` and so cuts added points off. Where the published baseline was
             measured under "crop", both are scored.
         clean_only: Whether to leave the corruptions out.
-        baseline: A `results.json` to take CE against, or "published" for the published DGCNN. That
-            is the default on official suites.
+        baseline: A `results.json` or a folder of seeds to take CE against, or "published" for the
+            published DGCNN. That is the default on official suites.
         rounding: See `summarize`.
         perturbations: Whether to add the RSMix paper's robustness test.
     """
@@ -87,8 +87,8 @@ class Scoring:
             protocols += [other for other in PROTOCOLS if other != protocol]
         self.baselines = dict.fromkeys(protocols, published)
         if baseline not in (None, PUBLISHED):
-            results = read_baseline(str(baseline), self.suite, protocol, convention)
-            self.baselines = {name: measured_baseline(results, name) for name in protocols}
+            measured = read_baselines(str(baseline), self.suite, protocol, convention)
+            self.baselines = {name: measured.get(name) for name in protocols}
 
     def run(self, measure: Measurer) -> Scored:
         """Score every split under every protocol."""

@@ -4,7 +4,7 @@ import csv
 import html
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ..progress import printable
@@ -33,47 +33,83 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return printable(text).translate(str.maketrans(_LATEX))  # type: ignore[arg-type]
+    escaped = printable(text).translate(str.maketrans(_LATEX))  # type: ignore[arg-type]
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", escaped)
+
+
+def as_html(text: object) -> str:
+    return html.escape(printable(str(text)))
 
 
 class Table(NamedTuple):
+    """A title, and cells that are already formatted.
+
+    Attributes:
+        bold: The row and column of each cell that stands out.
+        words: The columns that are aligned left, as the first is.
+        note: Goes below the table, or into its caption.
+    """
+
     title: str
     header: list[str]
     rows: list[list[str]]
+    bold: frozenset[tuple[int, int]] = frozenset()
+    words: frozenset[int] = frozenset()
+    note: str = ""
+
+    def _cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        """The header and the rows in one form. `bold` has a `%s` for the cell."""
+        cells = [list(map(escape, row)) for row in (self.header, *self.rows)]
+        for row, column in self.bold:
+            cells[row + 1][column] = bold % cells[row + 1][column]
+        return cells
+
+    @property
+    def _is_left(self) -> list[bool]:
+        return [column == 0 or column in self.words for column in range(len(self.header))]
 
     def markdown(self) -> str:
-        cells = [list(map(_markdown, row)) for row in (self.header, *self.rows)]
-        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-        cells.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-        padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
-        return "\n".join([_markdown(self.title), "", *(f"| {' | '.join(row)} |" for row in padded)])
+        columns = []
+        for is_left, *cells in zip(self._is_left, *self._cells(_markdown, "**%s**"), strict=True):
+            width = max(3, *map(len, cells))
+            cells.insert(1, "-" * width if is_left else "-" * (width - 1) + ":")
+            columns.append([cell.ljust(width) if is_left else cell.rjust(width) for cell in cells])
+        lines = [f"| {' | '.join(row)} |" for row in zip(*columns, strict=True)]
+        note = ["", _markdown(self.note)] if self.note else []
+        return "\n".join([_markdown(self.title), "", *lines, *note])
 
     def latex(self) -> str:
-        """Needs the booktabs package."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        """Needs the booktabs package. With graphicx, a wide table shrinks to the page."""
+        header, *rows = (" & ".join(row) + r" \\" for row in self._cells(_latex, r"\textbf{%s}"))
+        caption = f"{self.title}. {self.note}" if self.note else self.title
+        alignment = "".join("l" if is_left else "r" for is_left in self._is_left)
         return "\n".join(
             [
-                *(r"\begin{table*}", r"\centering", rf"\caption{{{_latex(self.title)}}}"),
-                rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
-                *(
-                    r"\toprule",
-                    header,
-                    r"\midrule",
-                    *rows,
-                    r"\bottomrule",
-                    r"\end{tabular}",
-                    r"\end{table*}",
-                ),
+                r"\begin{table*}",
+                r"\centering",
+                rf"\caption{{{_latex(caption)}}}",
+                r"\ifdefined\resizebox\else\def\resizebox#1#2#3{#3}\fi",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{alignment}}}",
+                *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+                r"\end{tabular}}",
+                r"\end{table*}",
             ]
         )
 
     def html(self) -> str:
-        def row(tag: str, cells: list[str]) -> str:
-            tagged = (f"<{tag}>{html.escape(printable(cell))}</{tag}>" for cell in cells)
-            return f"<tr>{''.join(tagged)}</tr>"
+        def line(tag: str, cells: list[str]) -> str:
+            styles = (' class="words"' if is_left else "" for is_left in self._is_left)
+            pairs = zip(styles, cells, strict=True)
+            return f"<tr>{''.join(f'<{tag}{style}>{cell}</{tag}>' for style, cell in pairs)}</tr>"
 
-        body = row("th", self.header) + "".join(row("td", cells) for cells in self.rows)
-        return f"<table><caption>{html.escape(printable(self.title))}</caption>{body}</table>"
+        def with_small_deviation(text: str) -> str:
+            return re.sub(r"^([-\d.]+) (± [\d.]+)$", r"\1 <small>\2</small>", as_html(text))
+
+        header, *rows = self._cells(with_small_deviation, "<strong>%s</strong>")
+        body = line("th", header) + "".join(line("td", cells) for cells in rows)
+        note = f'<p class="note">{as_html(self.note)}</p>' if self.note else ""
+        return f"<table><caption>{as_html(self.title)}</caption>{body}</table>{note}"
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:

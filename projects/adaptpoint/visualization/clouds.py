@@ -10,10 +10,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from ..evaluation.tables import printable
 from ..geometry.frames import euler_rotation
+from ..progress import printable
 
-BLUE, ORANGE, GREY, RED = "#2f6db5", "#e8842c", "#c9cfd6", "#d1323c"
+BLUE, ORANGE, GREY, RED, DARK = "#2f6db5", "#e8842c", "#c9cfd6", "#d1323c", "#39424e"
+_HEAT = matplotlib.colors.LinearSegmentedColormap.from_list(
+    "heat", ["#b9c6d8", "#fed976", "#fd8d3c", "#e31a1c", "#800026"]
+)
 _VIEW = euler_rotation(torch.tensor([0, 0.65, 0])) @ euler_rotation(torch.tensor([-0.4, 0, 0]))
 
 
@@ -22,6 +25,12 @@ class Panel(NamedTuple):
     colors: Any = BLUE  # one, or (N, 3) in RGB
     title: str = ""
     anchors: Tensor | None = None
+    heat: Tensor | None = None  # (N,) from 0 to 1, in place of the colours
+
+
+def as_seen(xyz: Tensor) -> Any:
+    """(N, 3) points as an array of right, up and towards the viewer."""
+    return (xyz.detach().float().cpu() @ _VIEW).numpy()
 
 
 def two_colors(which: Tensor, chosen: str, other: str = BLUE) -> Any:
@@ -30,16 +39,25 @@ def two_colors(which: Tensor, chosen: str, other: str = BLUE) -> Any:
     ]
 
 
+def _hazy(colors: Any, depth: Any) -> Any:
+    """The far side fades to white."""
+    rgb = matplotlib.colors.to_rgb(colors) if isinstance(colors, str) else colors
+    haze = 0.55 * np.clip((1 - depth) / 2, 0, 1)[:, None]
+    return 1 - (1 - np.asarray(rgb)) * (1 - haze)
+
+
 def _draw(axes: Any, panel: Panel, limit: float) -> None:
-    x, y, depth = (panel.xyz.detach().float().cpu() @ _VIEW).numpy().T
-    rgb = matplotlib.colors.to_rgb(panel.colors) if isinstance(panel.colors, str) else panel.colors
-    haze = 0.55 * np.clip((1 - depth) / 2, 0, 1)[:, None]  # the far side fades
-    order = depth.argsort()
-    axes.scatter(
-        x[order], y[order], s=5, c=(1 - (1 - np.asarray(rgb)) * (1 - haze))[order], linewidths=0
-    )
+    x, y, depth = as_seen(panel.xyz).T
+    if panel.heat is None:
+        order = depth.argsort()
+        colors, sizes = _hazy(panel.colors, depth)[order], 5
+    else:  # hot points are drawn last and largest, or the near side would hide them
+        heat = panel.heat.cpu().numpy()
+        order = heat.argsort()
+        colors, sizes = _HEAT(heat[order]), 7 + 12 * heat[order]
+    axes.scatter(x[order], y[order], s=sizes, c=colors, linewidths=0)
     if panel.anchors is not None:
-        x, y, _ = (panel.anchors.detach().cpu() @ _VIEW).numpy().T
+        x, y, _ = as_seen(panel.anchors).T
         axes.scatter(x, y, s=55, c=RED, edgecolors="white", linewidths=1.2)
     axes.set(
         xlim=(-limit, limit), ylim=(-limit, limit), xticks=[], yticks=[], aspect=1, frame_on=False
@@ -48,20 +66,30 @@ def _draw(axes: Any, panel: Panel, limit: float) -> None:
 
 
 def draw_grid(rows: Sequence[tuple[str, Sequence[Panel]]]) -> Figure:
-    """One labelled row of panels after another, all at one scale."""
+    """One labelled row of panels after another, all at one scale. The last may be short."""
     columns = max(len(panels) for _, panels in rows)
     figure = Figure((1.9 * columns + 0.4, 1.9 * len(rows) + 0.2), dpi=110, layout="constrained")
-    reach = max(
-        float((p.xyz.detach().float().cpu() @ _VIEW)[:, :2].abs().max())
-        for _, panels in rows
-        for p in panels
-    )
-    for line, (label, panels) in zip(
-        figure.subplots(len(rows), columns, squeeze=False), rows, strict=True
-    ):
-        for axes, panel in zip(line, panels, strict=True):
+    reach = max(np.abs(as_seen(panel.xyz)[:, :2]).max() for _, row in rows for panel in row)
+    grid = figure.subplots(len(rows), columns, squeeze=False)
+    for line, (label, panels) in zip(grid, rows, strict=True):
+        for axes, panel in zip(line, panels, strict=False):
             _draw(axes, panel, 1.05 * reach)
+        for spare in line[len(panels) :]:
+            spare.set_axis_off()
         line[0].set_ylabel(printable(label), fontsize=11, parse_math=False)
+    return figure
+
+
+def draw_heat_maps(panels: Sequence[Panel], meaning: str) -> Figure:
+    """Six panels to a row, over a colour bar that says what their `heat` means."""
+    figure = draw_grid([("", panels[start : start + 6]) for start in range(0, len(panels), 6)])
+    width, height = figure.get_size_inches()
+    figure.set_size_inches(max(1.25 * width, 4.5), 1.25 * height + 1.3)
+    scale = matplotlib.cm.ScalarMappable(cmap=_HEAT)
+    bar = figure.colorbar(
+        scale, ax=figure.axes, location="bottom", aspect=60, shrink=0.6, label=meaning
+    )
+    bar.set_ticks([0, 1], labels=["least", "most"])
     return figure
 
 
