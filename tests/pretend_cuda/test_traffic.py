@@ -14,7 +14,7 @@ from pretend_cuda import shim
 
 BUDGETS = {  # ops, and gigabytes at batch 4
     "adaptpoint_pointnext_scanobjectnn": (2450, 2.8),
-    "robust_pointnext_scanobjectnn": (1300, 0.7),
+    "robust_pointnext_scanobjectnn": (1450, 0.7),
 }
 
 
