@@ -8,11 +8,13 @@ from torch import Tensor, nn
 
 from ..batch import Batch, label_mixture
 from ..errors import require
-from ..geometry.descriptors import shape_descriptors
+from ..geometry.frames import normalize
+from .novelty import describe, distances, fit_groups, formless_clouds, held_out_distances
 
 PASSING_SHARE = 0.95
 _FEWEST_HELD_OUT = 20  # below this, a validation set cannot place a 95th percentile
-_NEIGHBORS, _FOLDS, _SHRINKAGE = 2, 10, 0.1
+_FORMLESS_EXAMPLES = 48
+_SHAPE = slice(12)  # the descriptors that come from coordinates alone
 
 
 class Assessment(NamedTuple):
@@ -32,46 +34,49 @@ class Assessment(NamedTuple):
 class Calibration(nn.Module):
     """What `calibrate` measures. It adds nothing to a model's state dict.
 
-    Novelty is the sum of two signs, since each misses cases: the distance in plain descriptors to
-    the nearest training clouds, and how far the lead of the first class falls short of the usual.
+    Novelty sums two signs, since each misses cases: the distance in plain descriptors to the
+    nearest training cloud, and how far the first class's lead falls short of the usual. It is also
+    above 1 wherever a cloud is close to noise or to bare ground.
 
     Args:
+        measured: A tensor for each attribute.
+
+    Attributes:
         temperature: Divides the logits.
-        whitening: (D, D), into the space where distances between descriptors are taken.
-        known: (K, D) whitened descriptors of training clouds.
+        whitening: With `examples`, `fit_groups` of the classes, in units of the usual distance.
+        formless_whitening: With `formless_examples`, the same of the kinds of formless cloud.
+        formless_reach: For each kind, the distance within which a cloud is one of it.
         usual_lead: The median lead of a known cloud's first logit over its second.
         threshold: The sum of the signs that `PASSING_SHARE` of known clouds stay under.
     """
 
     temperature: Tensor
     whitening: Tensor
-    known: Tensor
+    examples: Tensor
+    formless_whitening: Tensor
+    formless_examples: Tensor
+    formless_reach: Tensor
     usual_lead: Tensor
     threshold: Tensor
 
-    def __init__(
-        self,
-        temperature: Tensor,
-        whitening: Tensor,
-        known: Tensor,
-        usual_lead: Tensor,
-        threshold: Tensor,
-    ) -> None:
+    def __init__(self, **measured: Tensor) -> None:
         super().__init__()
-        self.register_buffer("temperature", temperature, persistent=False)
-        self.register_buffer("whitening", whitening, persistent=False)
-        self.register_buffer("known", known, persistent=False)
-        self.register_buffer("usual_lead", usual_lead, persistent=False)
-        self.register_buffer("threshold", threshold, persistent=False)
+        for name, values in measured.items():
+            self.register_buffer(name, values, persistent=False)
 
     def as_data(self) -> dict[str, Tensor]:
         """The arguments that build it again."""
         return {name: values.cpu() for name, values in self.named_buffers()}
 
     def forward(self, logits: Tensor, points: Tensor) -> Assessment:
-        logits = logits.float()
-        distance = _distance(_describe(points) @ self.whitening, self.known)
+        logits, descriptors = logits.float(), describe(points)
+        distance = distances(descriptors, self.whitening, self.examples).amin(1)
         novelty = (distance + _doubt(logits, self.usual_lead)) / self.threshold
+        formless = distances(
+            descriptors[:, _SHAPE], self.formless_whitening, self.formless_examples
+        )
+        closeness = self.formless_reach / (formless + 1e-3)
+        novelty = torch.where((closeness > 1).any(1), novelty.maximum(closeness.amax(1)), novelty)
         # The temperature was fitted on known clouds. Beyond them, confidence has to fade.
         temperature = self.temperature * novelty.clamp_min(1).square()
         return Assessment(logits / temperature[:, None], novelty, novelty > 1)
@@ -115,22 +120,55 @@ def calibrate(
         validation: Batches as the dataset gives them, or none.
     """
     seen = _observe(model, map(model.data_preprocessor, training))
-    whitening = _whitening(seen.descriptors, seen.labels)
+    whitening, examples = fit_groups(seen.descriptors, seen.labels)
     if sum(len(batch["points"]) for batch in validation) >= _FEWEST_HELD_OUT:
         fresh = held_out = _observe(model, map(model.data_preprocessor, validation))
-        distances = _distance(held_out.descriptors @ whitening, seen.descriptors @ whitening)
+        least = distances(held_out.descriptors, whitening, examples).amin(1)
     else:
-        fresh, held_out, distances = _observe(model, augmented), seen, _held_out_distances(seen)
+        fresh, held_out = _observe(model, augmented), seen
+        fresh = fresh if len(fresh.labels) else seen  # every cloud may be a mixture
+        least = held_out_distances(seen.descriptors, seen.labels)
 
-    usual_distance = distances.median().clamp_min(1e-3)
+    usual_distance = least.median().clamp_min(1e-3)
     usual_lead = _lead(held_out.logits).median().clamp_min(1e-3)
-    signs = distances / usual_distance + _doubt(held_out.logits, usual_lead)
+    doubts = _doubt(fresh.logits, usual_lead)  # a model hardly doubts what it has trained on
+    signs = least / usual_distance + doubts[torch.arange(len(least)) % len(doubts)]
     # The rank that a new cloud stays under with that probability, as in conformal prediction.
     threshold = signs.quantile(min(PASSING_SHARE * (len(signs) + 1) / len(signs), 1))
-    whitening = whitening / usual_distance
-    temperature = _temperature(fresh if len(fresh.labels) else seen, len(held_out.labels))
-    known = seen.descriptors @ whitening
-    return Calibration(temperature, whitening, known, usual_lead, threshold.clamp_min(1))
+    return Calibration(
+        temperature=_temperature(fresh, len(held_out.labels)),
+        whitening=whitening / usual_distance,
+        examples=examples / usual_distance,
+        usual_lead=usual_lead,
+        threshold=threshold.clamp_min(1) * _margin(len(signs)),
+        **_formless(model, training[0]["points"][:1], seen.descriptors[:, _SHAPE]),
+    )
+
+
+def _formless(model: Any, like: Tensor, known: Tensor) -> dict[str, Tensor]:
+    """A kind reaches as far as its own clouds scatter, but stops short of the known ones."""
+    whitenings, examples, reaches = [], [], []
+    for xyz in formless_clouds(_FORMLESS_EXAMPLES, like.shape[1]):
+        points = torch.cat([normalize(xyz), like[..., 3:].expand(len(xyz), -1, -1)], 2)
+        descriptors = describe(model.data_preprocessor({"points": points})["points"])
+        descriptors, labels = descriptors[:, _SHAPE].cpu(), torch.zeros(len(xyz))
+        group = fit_groups(descriptors, labels)
+        own, nearest_known = held_out_distances(descriptors, labels), distances(known, *group)
+        whitenings.append(group[0])
+        examples.append(group[1])
+        reaches.append(
+            torch.minimum(1.5 * own.max(), nearest_known.quantile(0.01) / _margin(len(known)))
+        )
+    return {
+        "formless_whitening": torch.cat(whitenings),
+        "formless_examples": torch.cat(examples),
+        "formless_reach": torch.stack(reaches),
+    }
+
+
+def _margin(clouds: int) -> float:
+    """Few clouds understate how far their kind scatters."""
+    return 1 + 6 / clouds
 
 
 def _observe(model: Any, batches: Iterable[Batch]) -> _Observed:
@@ -141,46 +179,11 @@ def _observe(model: Any, batches: Iterable[Batch]) -> _Observed:
         share, place = weights.max(1)
         columns = (
             model.logits(batch).float(),
-            _describe(batch["points"]),
+            describe(batch["points"]),
             labels.gather(1, place[:, None])[:, 0],
         )
         parts.append([column[share == 1].cpu() for column in columns])
     return _Observed(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def _describe(points: Tensor) -> Tensor:
-    """The shape's descriptors, and the mean of each further channel, such as size or intensity."""
-    return torch.cat([shape_descriptors(points[..., :3].contiguous()), points.mean(1)[:, 3:]], 1)
-
-
-def _whitening(descriptors: Tensor, labels: Tensor) -> Tensor:
-    """From the spread within classes, shrunk by more the fewer clouds there are."""
-    _, classes, counts = labels.unique(return_inverse=True, return_counts=True)
-    sums = descriptors.new_zeros(len(counts), descriptors.shape[1]).index_add(
-        0, classes, descriptors
-    )
-    within = descriptors - (sums / counts[:, None])[classes]
-    spread = within.square().mean(0).sqrt() + 0.1 * descriptors.std(0, correction=0) + 1e-3
-    count, width = within.shape
-    correlation = (within / spread).T @ (within / spread) / count
-    shrunk = correlation.lerp(torch.eye(width), min(max(_SHRINKAGE, width / count), 1))
-    return torch.linalg.cholesky(shrunk.double().inverse()).float() / spread[:, None]
-
-
-def _held_out_distances(seen: _Observed) -> Tensor:
-    """Each training cloud's distance, by a whitening and to neighbours that leave it out."""
-    distances = torch.ones(len(seen.labels))
-    folds = seen.labels.argsort(stable=True).argsort() % _FOLDS
-    for fold in folds.unique() if len(folds) > 1 else ():
-        rest = folds != fold
-        whitened = seen.descriptors @ _whitening(seen.descriptors[rest], seen.labels[rest])
-        distances[~rest] = _distance(whitened[~rest], whitened[rest])
-    return distances
-
-
-def _distance(queries: Tensor, known: Tensor) -> Tensor:
-    squared = (queries[:, None] - known).square().sum(2)
-    return squared.topk(min(_NEIGHBORS, int(known.shape[0])), largest=False).values.sqrt().mean(1)
 
 
 def _lead(logits: Tensor) -> Tensor:
@@ -189,8 +192,8 @@ def _lead(logits: Tensor) -> Tensor:
 
 
 def _doubt(logits: Tensor, usual_lead: Tensor) -> Tensor:
-    """0 at the usual lead or more, and 2 at a tie."""
-    return 2 * (1 - _lead(logits) / usual_lead).clamp_min(0)
+    """0 at the usual lead or more, and a half at a tie."""
+    return 0.5 * (1 - _lead(logits) / usual_lead).clamp_min(0)
 
 
 def _temperature(fresh: _Observed, evidence: int) -> Tensor:
