@@ -66,7 +66,7 @@ def export(checkpoint: PathLike, out: PathLike, up_axis: str | None = None) -> f
     scans = [y_up(SyntheticShapes("test", 1, size).clouds["points"][:2], up_axis) for size in sizes]
     try:
         model = _over_a_batch(
-            _trace(_OneScan(inferencer, up_axis).eval(), scans[-1][0]),
+            _trace(_OneScan(inferencer, up_axis).eval(), scans[1][0]),
             len(inferencer.metainfo["classes"]),
         )
     except (RuntimeError, TypeError) as error:
@@ -111,7 +111,7 @@ def _trace(network: nn.Module, scan: Tensor) -> Any:
             **options,
         )
     model = onnx.load_from_string(written.getvalue())
-    model.functions.append(onnx.parser.parse_function(traced.FARTHEST_POINT_SAMPLE))
+    model.functions.extend(map(onnx.parser.parse_function, traced.FUNCTIONS))
     return onnx.inliner.inline_local_functions(model)
 
 

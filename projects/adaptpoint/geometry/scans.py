@@ -15,6 +15,7 @@ from .frames import normalize
 _Y_UP = {"x": [1, 0, 2], "y": [0, 1, 2], "z": [0, 2, 1]}  # the swap that ModelNet's releases used
 _CANDIDATES_PER_POINT = 4
 _PROBES = 1024  # enough to tell an object from its strays
+_SCRAMBLING_PRIME = 2_654_435_761
 _PILE = 16  # rows at one position
 _FARTHEST = 1e4  # in typical radii: keeps the powers of a stray's coordinates within float32
 _POINTS_AT_ONCE = 2**16  # so that hashing a large scan stays in cache
@@ -136,7 +137,9 @@ def _distinct_rows(scan: Tensor) -> tuple[Tensor, Tensor]:
 def _near_the_object(points: Tensor) -> Tensor:
     """Marks the (N, 3) points, in order along a line, within one object size of the object."""
     count = _at_most(points, _PROBES)
-    probes = points[torch.arange(count, device=points.device) * _length(points) // count]
+    # Out of order: an ONNX runtime is slow to find the nearest of points that come ever nearer.
+    places = torch.arange(count, device=points.device) * _SCRAMBLING_PRIME % count
+    probes = points[places * _length(points) // count]
     body = probes[_belongs(probes)]
     low, high = body.amin(0), body.amax(0)
     size = (high - low).amax(0)
