@@ -1,7 +1,6 @@
 """The `adaptpoint` command. Torch is imported only once a command runs."""
 
 import argparse
-import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from .. import __version__
 from ..catalog import import_project, load_plugins
 from ..errors import InputError
 from . import analysis, data, deployment, runs
+from .start_up import import_for_inference, lasting_objects
 
 _HEADLESS_OPENCV = (
     "pip uninstall -y opencv-python && "
@@ -40,21 +40,18 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _start_up(argv: Sequence[str] | None) -> argparse.Namespace:
-    """Parse and import, sparing the garbage collector what the imports make.
-
-    Those objects all last, and searching them over and over would take a third of the start-up.
-    """
+    """Parse, and import what the command needs."""
     if "adaptpoint.apis" in sys.modules:
         return _parse(argv)
-    gc.disable()
-    try:
+    with lasting_objects():
         args = _parse(argv)
-        if args.run is not runs.list_configs or args.config:
-            importlib.import_module("adaptpoint.apis")
-        gc.freeze()
+        if args.run in (deployment.predict, deployment.export):
+            if argv is None:  # from a shell, and not from a program that goes on afterwards
+                import_for_inference()
+            importlib.import_module("adaptpoint.apis.inference")
+        elif args.run is not runs.list_configs or args.config:
+            importlib.import_module("adaptpoint.apis.runs")
         return args
-    finally:
-        gc.enable()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,9 +6,8 @@ Files written here may hold more: channels after xyz, and declared keys in the g
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 import torch
 
@@ -16,12 +15,17 @@ from ..batch import Batch, declarations, per_point_keys
 from ..errors import InputError, require
 from .files import PathLike, existing_file, replacing
 
+if TYPE_CHECKING:  # every command imports this module, and few open such a file
+    import h5py
+
 _LAYOUT = "adaptpoint_layout"  # an attribute with the declarations, if there is more than xyz
 _BEST_COMPRESSION = 1100  # gzip's is 1,032 to 1
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[h5py.File]:
+def _opened(path: PathLike) -> Iterator["h5py.File"]:
+    import h5py
+
     try:
         with h5py.File(existing_file(path), "r") as file:
             yield file
@@ -29,7 +33,9 @@ def _opened(path: PathLike) -> Iterator[h5py.File]:
         raise InputError(f"{path}: is truncated, damaged or not an HDF5 file ({error})") from None
 
 
-def _numbers(file: h5py.File, key: str, path: PathLike) -> h5py.Dataset:
+def _numbers(file: "h5py.File", key: str, path: PathLike) -> "h5py.Dataset":
+    import h5py
+
     stored = file.get(key)
     require(isinstance(stored, h5py.Dataset), f"{path}: has no '{key}' array, only {list(file)}")
     require(stored.dtype.kind in "fiu", f"{path}: '{key}' holds {stored.dtype}, not numbers")
@@ -130,6 +136,8 @@ def write_clouds(path: PathLike, clouds: Batch, attributes: Mapping[str, Any]) -
         clouds: (n, P, 3 + C) `points`, (n,) `label`, any `part`, declarations and declared keys.
         attributes: HDF5 attributes for the file.
     """
+    import h5py
+
     arrays = {"data": clouds["points"], "label": clouds["label"][:, None]}
     for key in per_point_keys(clouds)[1:]:
         arrays["pid" if key == "part" else f"point_keys/{key}"] = clouds[key]
