@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from torch.testing import assert_close
@@ -17,6 +18,7 @@ from helpers import as_flags, refusal, results_in, run, shapes, stored, write_h5
 ALL = ("size", "intensity", "color", "normals")
 HEADER = "x,y,z,intensity,red,green,blue,nx,ny,nz"
 POINTS = {"train_dataloader.dataset.num_points": 64, "test_dataloader.dataset.num_points": 64}
+POINTS |= {"train_dataloader.sampler.min_clouds": 0}
 SMALL = as_flags(POINTS | {"model.backbone.width": 4})
 
 
@@ -116,6 +118,33 @@ def test_the_checkpoint_carries_its_inputs_to_scoring_and_predict(trained, tmp_p
     expected = as_scored[0].softmax(0).max().item()
     assert [answer["score"] for answer in answers] == pytest.approx([expected] * 3, abs=1e-5)
     assert "same inputs" in refusal(capsys, "test", checkpoint, "--inputs", "size")
+
+
+def test_an_export_answers_as_predict_does(trained, tmp_path):
+    run("export", trained / "epoch_1.pth", tmp_path / "model.onnx", "--float64")
+    threads = onnxruntime.SessionOptions()
+    threads.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", threads)
+    columns = json.loads(session.get_modelmeta().custom_metadata_map["columns"])
+    assert columns == HEADER.split(",")
+    # Survey coordinates on a coarse lattice, 8-bit colours, long normals, and rows with gaps.
+    scans = np.stack([scan(30, 1), scan(31, 80)]) * [1, 1, 1, 1, 255, 255, 255, 3, 3, 3]
+    scans[..., :3] = scans[..., :3].round(1) + 5e6
+    scans[:, 0, 0] = scans[:, 1:50, 3] = np.nan
+    logits, novelty, unknown = session.run(None, {"points": scans})
+    answers = apis.PointCloudInferencer(trained / "epoch_1.pth", "cpu")(list(scans))["predictions"]
+    scores = torch.from_numpy(logits).softmax(1).amax(1)
+    assert scores.tolist() == pytest.approx([answer["score"] for answer in answers], abs=1e-4)
+    assert novelty.tolist() == pytest.approx([answer["novelty"] for answer in answers], rel=1e-3)
+    assert unknown.tolist() == [answer["unknown"] for answer in answers]
+
+
+def test_size_alone_tells_balls_apart_and_a_huge_one_is_unknown(tmp_path):
+    write_balls(tmp_path / "scans")
+    train(tmp_path, "--epochs", 12, "--inputs", "size")
+    scans = [scan(40, metres)[:, :3] for metres in (1.1, 4.4, 88)]
+    small, large, huge = apis.PointCloudInferencer(tmp_path / "epoch_12.pth")(scans)["predictions"]
+    assert (small["label"], large["label"], huge["unknown"]) == ("small", "large", True)
 
 
 def test_a_scan_that_lacks_an_input_is_named(trained, tmp_path, capsys):

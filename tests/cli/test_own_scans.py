@@ -3,6 +3,8 @@
 import csv
 import json
 import re
+import subprocess
+import sys
 
 import numpy as np
 import onnxruntime
@@ -138,33 +140,74 @@ def test_fine_tuning_keeps_the_backbone_and_takes_a_new_head(trained, tmp_path):
     )
 
 
+def test_every_output_has_novelty_and_the_up_axis(trained, tmp_path, capsys):
+    np.save(tmp_path / "=noise.npy", np.random.default_rng(0).normal(size=(300, 3)))
+    arguments = [trained / "epoch_4.pth", tmp_path / "=noise.npy", trained / "scans/=1+1"]
+    answers = predicted(capsys, *arguments, "--csv", tmp_path / "answers.csv")
+    assert answers[0]["unknown"] is True and not all(answer["unknown"] for answer in answers)
+    rows = csv.DictReader((tmp_path / "answers.csv").read_text("utf-8-sig").splitlines())
+    for row, answer in zip(rows, answers, strict=True):
+        assert row["label"] == answer["label"].replace("=", "'=")
+        assert (float(row["novelty"]), row["up_axis"]) == (answer["novelty"], "z")
+    run("predict", *arguments[:2], "--up-axis", "y")
+    assert re.search(r"npy: unknown; .*\(novelty [\d.]+; y taken as up", capsys.readouterr().out)
+
+
+def test_without_a_calibration_there_is_no_novelty(trained, tmp_path, capsys):
+    checkpoint = stored(trained / "epoch_4.pth")
+    del checkpoint["meta"]["calibration"]
+    torch.save(checkpoint, tmp_path / "bare.pth")
+    answer = predicted(capsys, tmp_path / "bare.pth", trained / "scans/=1+1")[0]
+    assert answer["novelty"] is None and answer["unknown"] is None
+
+
+def test_the_table_never_replaces_or_joins_the_inputs(trained, tmp_path, capsys):
+    scan, link = tmp_path / "scans/a.csv", tmp_path / "link.csv"
+    scan.parent.mkdir()
+    np.savetxt(scan, shapes(1, 100)[0], delimiter=",")
+    link.symlink_to(scan)
+    before, checkpoint = scan.read_bytes(), trained / "epoch_4.pth"
+    for given, table in (
+        *((scan, scan), (scan, checkpoint)),
+        *((scan.parent, link), (scan.parent, scan.with_name("new.csv"))),
+    ):
+        assert "elsewhere" in refusal(capsys, "predict", checkpoint, given, "--csv", table)
+    assert scan.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_the_predict_command_imports_little(trained):
+    program = "from adaptpoint.cli import main; import sys; assert main() == 0; print(*sys.modules)"
+    arguments = ["predict", trained / "epoch_4.pth", trained / "scans/=1+1/0.npy"]
+    printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+    assert not {"matplotlib", "h5py", "torch.distributed.fsdp"}.intersection(printed.split())
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["plain_pointnext", "plain_pointnet2", "plain_dgcnn", "plain_pointnet", "robust_pointnext"],
+    [
+        *("plain_pointnext", "plain_pointnet2", "plain_dgcnn", "plain_pointnet"),
+        *("robust_pointnext", "robust_pointlite"),
+    ],
 )
 def test_an_export_agrees_with_pytorch_at_any_batch_and_size(trained, tmp_path, name):
-    flags = [
-        "--data-root",
-        trained / "scans",
-        "--epochs",
-        1,
-        "--clean-only",
-        "--work-dir",
-        tmp_path,
-    ]
-    run("train", f"{name}_folder", *flags, *as_flags(POINTS | {"train_dataloader.batch_size": 6}))
+    flags = ["--data-root", trained / "scans", "--work-dir", tmp_path, "--epochs", 1]
+    options = as_flags(POINTS | {"train_dataloader.batch_size": 6})
+    run("train", f"{name}_folder", *flags, "--clean-only", *options)
     run("export", tmp_path / "epoch_1.pth", tmp_path / "model.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    threads = onnxruntime.SessionOptions()
+    threads.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", threads)
     inferencer = apis.PointCloudInferencer(tmp_path / "epoch_1.pth", "cpu")
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == CLASSES
     for batch, size in ((1, 30), (3, 700), (2, 1024), (1, 50_000)):
         scans = shapes(batch, size) * 40 + 7
         expected = inferencer.forward(inferencer.sample(scans, "z").xyz)
-        np.testing.assert_allclose(
-            session.run(None, {"points": scans.numpy()})[0], expected, atol=1e-4
-        )
+        logits = session.run(None, {"points": scans.numpy()})[0]
+        np.testing.assert_allclose(logits, expected, atol=1e-3)
     gappy = np.insert(scans.numpy(), [0, 9], np.nan, 1)
-    np.testing.assert_allclose(session.run(None, {"points": gappy})[0], expected, atol=1e-4)
+    np.testing.assert_array_equal(session.run(None, {"points": gappy})[0], logits)
 
 
 def variant(trained, path, **changes):

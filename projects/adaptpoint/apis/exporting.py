@@ -3,44 +3,72 @@
 import io
 import json
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..catalog import checkpoint_path
 from ..datasets import SyntheticShapes
 from ..errors import InputError, require
+from ..geometry.inputs import measured, split_channels, width_of
 from ..geometry.scans import y_up
+from ..io.fields import usual_columns
 from ..io.files import PathLike, replacing
 from ..ops import traced
 from .inference import PointCloudInferencer
 
 _TOLERANCE = 0.02  # in a class's score: a near-tie among neighbours may fall either way
+_NOVELTY_TOLERANCE = 0.1  # as a share of the novelty, or of 1 if that is more
 
 
 class _OneScan(nn.Module):
+    """From an (N, 3 + M) scan to its logits, and to any `novelty` and `unknown`."""
+
     def __init__(self, inferencer: PointCloudInferencer, up_axis: str) -> None:
         super().__init__()
-        self.model, self.sample, self.up_axis = inferencer.model, inferencer.sample, up_axis
+        self.model, self.inferencer, self.up_axis = inferencer.model, inferencer, up_axis
 
-    def forward(self, scan: Tensor) -> Tensor:
-        scan = scan[scan.isfinite().all(1)]
-        batch = self.model.data_preprocessor({"points": self.sample(scan[None], self.up_axis).xyz})
-        return self.model.assess(batch).logits[0]
+    def forward(self, scan: Tensor) -> tuple[Tensor, ...]:
+        scan = scan[scan[:, :3].isfinite().all(1)]
+        if fields := measured(self.inferencer.inputs):
+            scan = _as_read(scan, fields)
+        _, points = self.inferencer.sample_with_inputs(scan[None], self.up_axis)
+        assessment = self.model.assess(
+            self.model.data_preprocessor(self.inferencer.as_batch(points))
+        )
+        return tuple(output[0] for output in assessment if output is not None)
 
 
-def export(checkpoint: PathLike, out: PathLike, up_axis: str | None = None) -> float:
-    """Write a graph from raw (batch, points, 3) scans to (batch, classes) logits.
+def _as_read(scan: Tensor, fields: Sequence[str]) -> Tensor:
+    """Gives the fields the form that `read_scan` does, in operations that can be traced."""
+    channels = split_channels(scan.masked_fill(~scan.isfinite(), 0).float(), fields)
+    if "color" in channels:
+        brightest = channels["color"].max()
+        full = torch.ones_like(brightest).masked_fill(brightest > 1, 255)
+        channels["color"] = channels["color"] / full.masked_fill(brightest > 255, 65535)
+    if "normals" in channels:
+        channels["normals"] = F.normalize(channels["normals"], dim=1)
+    return torch.cat([scan[:, :3], *(values.to(scan.dtype) for values in channels.values())], 1)
 
-    It is written only if onnxruntime agrees with PyTorch.
+
+def export(
+    checkpoint: PathLike, out: PathLike, up_axis: str | None = None, float64: bool = False
+) -> float:
+    """Write a graph from raw (batch, points, 3 + M) scans to (batch, classes) `logits`.
+
+    The M further columns are the checkpoint's intensity, colour and normals. A calibrated model
+    also gives (batch,) `novelty` and `unknown`. The graph is written only if onnxruntime agrees
+    with PyTorch.
 
     Args:
         checkpoint: A classifier's, or the name of shipped weights.
         out: The ONNX file.
         up_axis: That of the scans that it will get; by default that of the training data.
+        float64: Whether the scans are float64, as files are read, and not float32.
 
     Returns:
         The largest difference between the two in a class's score.
@@ -62,31 +90,42 @@ def export(checkpoint: PathLike, out: PathLike, up_axis: str | None = None) -> f
         inferencer.model.backbone.exportable, f"{checkpoint}: {name} has operations that ONNX lacks"
     )
     up_axis = up_axis or inferencer.metainfo["up_axis"]
-    sizes = (inferencer.num_points * 2 // 3, inferencer.num_points, 5 * inferencer.num_points)
-    scans = [y_up(SyntheticShapes("test", 1, size).clouds["points"][:2], up_axis) for size in sizes]
+    fields, count = measured(inferencer.inputs), inferencer.num_points
+    small, usual, large = (
+        _check_scans(size, fields, up_axis).to(torch.float64 if float64 else torch.float32)
+        for size in (count * 2 // 3, count, 5 * count)
+    )
+    network, classes = _OneScan(inferencer, up_axis).eval(), inferencer.metainfo["classes"]
     try:
-        model = _over_a_batch(
-            _trace(_OneScan(inferencer, up_axis).eval(), scans[1][0]),
-            len(inferencer.metainfo["classes"]),
-        )
+        model = _over_a_batch(_trace(network, usual[0]), width_of(fields), len(classes))
     except (RuntimeError, TypeError) as error:
         raise InputError(
             f"{checkpoint}: {name} cannot be exported: {str(error).splitlines()[0]}"
         ) from error
-    for key, value in (
-        ("classes", json.dumps(inferencer.metainfo["classes"])),
-        ("up_axis", up_axis),
-    ):
+    columns = ["x", "y", "z", *(column for field in fields for column in usual_columns(field))]
+    metadata = {"classes": json.dumps(classes), "up_axis": up_axis, "columns": json.dumps(columns)}
+    for key, value in metadata.items():
         model.metadata_props.add(key=key, value=value)
     serialized = model.SerializeToString()
-    difference = _largest_difference(serialized, inferencer, scans, up_axis)
+    scores, novelty = _differences(serialized, inferencer, [small, usual, large], up_axis)
     require(
-        difference <= _TOLERANCE,
-        f"{checkpoint}: the export's scores differ by {difference:.3f}; nothing was written",
+        scores <= _TOLERANCE,
+        f"{checkpoint}: the export's scores differ by {scores:.3f}; nothing was written",
+    )
+    require(
+        novelty <= _NOVELTY_TOLERANCE,
+        f"{checkpoint}: the export's novelty differs by {novelty:.0%}; nothing was written",
     )
     with replacing(out) as scratch:
         scratch.write_bytes(serialized)
-    return difference
+    return scores
+
+
+def _check_scans(size: int, fields: Sequence[str], up_axis: str) -> Tensor:
+    """Two built-in shapes of `size` points, with made-up fields in the form that files give."""
+    xyz = y_up(SyntheticShapes("test", 1, size).clouds["points"][:2], up_axis)
+    made_up = {"intensity": xyz[..., :1], "color": xyz.abs(), "normals": F.normalize(xyz, dim=2)}
+    return torch.cat([xyz, *(made_up[field] for field in fields)], 2)
 
 
 def _trace(network: nn.Module, scan: Tensor) -> Any:
@@ -115,15 +154,22 @@ def _trace(network: nn.Module, scan: Tensor) -> Any:
     return onnx.inliner.inline_local_functions(model)
 
 
-def _over_a_batch(single: Any, classes: int) -> Any:
+def _over_a_batch(single: Any, columns: int, classes: int) -> Any:
     """Scanning over the batch keeps its size free, and memory that of one cloud."""
     from onnx import TensorProto, checker, helper
 
+    precision = single.graph.input[0].type.tensor_type.elem_type
+    outputs = [
+        helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", classes]),
+        helper.make_tensor_value_info("novelty", TensorProto.FLOAT, ["batch"]),
+        helper.make_tensor_value_info("unknown", TensorProto.BOOL, ["batch"]),
+    ][: len(single.graph.output)]
+    names = [output.name for output in outputs]
     graph = helper.make_graph(
-        [helper.make_node("Scan", ["points"], ["logits"], body=single.graph, num_scan_inputs=1)],
+        [helper.make_node("Scan", ["points"], names, body=single.graph, num_scan_inputs=1)],
         "adaptpoint",
-        [helper.make_tensor_value_info("points", TensorProto.FLOAT, ["batch", "points", 3])],
-        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", classes])],
+        [helper.make_tensor_value_info("points", precision, ["batch", "points", columns])],
+        outputs,
     )
     model = helper.make_model(
         graph,
@@ -135,17 +181,22 @@ def _over_a_batch(single: Any, classes: int) -> Any:
     return model
 
 
-def _largest_difference(
-    serialized: bytes, inferencer: PointCloudInferencer, scans: list[Tensor], up_axis: str
-) -> float:
+def _differences(
+    serialized: bytes, inferencer: PointCloudInferencer, batches: list[Tensor], up_axis: str
+) -> tuple[float, float]:
+    """The largest between onnxruntime and PyTorch: in a class's score, and in novelty."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a pool's threads spin while they wait
     session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
-    differences = []
-    for batch in scans:
-        theirs = torch.from_numpy(session.run(None, {"points": batch.numpy()})[0])
-        ours = inferencer.forward(inferencer.sample(batch, up_axis).xyz)
-        differences.append((theirs.softmax(1) - ours.softmax(1)).abs().max().item())
-    return float(np.max(differences))
+    scores, novelties = [], [torch.zeros(())]
+    for scans in batches:
+        logits, *others = map(torch.from_numpy, session.run(None, {"points": scans.numpy()}))
+        outputs = inferencer.outputs(inferencer.sample_with_inputs(scans, up_axis)[1])
+        for row, ours in enumerate(outputs):
+            scores.append((logits[row].softmax(0) - ours["logits"].softmax(0)).abs().max())
+            if others:
+                scale = ours["novelty"].abs().clamp_min(1)
+                novelties.append((others[0][row] - ours["novelty"]).abs() / scale)
+    return torch.stack(scores).max().item(), torch.stack(novelties).max().item()

@@ -40,6 +40,11 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "export", export)
     parser.add_argument("checkpoint", help="a file, or the name of shipped weights")
     parser.add_argument("out", metavar="OUT.onnx")
+    parser.add_argument(
+        "--float64",
+        action="store_true",
+        help="take float64 points, so that survey coordinates go in as they are; default: float32",
+    )
     _add_shared(parser)
 
 
@@ -134,7 +139,7 @@ def export(args: Namespace) -> None:
     """Write a classifier and its preprocessing as ONNX, checked against PyTorch."""
     from .. import apis
 
-    difference = apis.export(args.checkpoint, args.out, args.up_axis)
+    difference = apis.export(args.checkpoint, args.out, args.up_axis, args.float64)
     print(
         f"Wrote {args.out}. "
         f"Its scores are within {difference:.1e} of PyTorch's on the check clouds."

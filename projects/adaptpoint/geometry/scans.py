@@ -101,12 +101,13 @@ def _sample_one(scan: Tensor, count: int, unit_ball: bool) -> Sample:
         kept_step.where(is_stretched, step),
     )
     order = scattered_keys(steps)[0].topk(_length(kept), largest=False).indices
-    positions = steps[:, order].float()
-    picks = farthest_point_sample(positions, count)
-    sampled = gather(positions, picks)
-    size = (sampled - sampled.mean(1)).square().sum(2).mean().sqrt() * step[0, 0, 0].float()
-    sampled = normalize(sampled) if unit_ball else sampled * step.float()
-    return Sample(sampled[0], rows[kept[order[picks[0]]]], set_aside, _at_most(kept, count), size)
+    positions = steps[:, order]
+    picks = farthest_point_sample(positions.float(), count)
+    sampled = gather(positions, picks).double()  # exact sums, so every runtime rounds alike
+    size = (sampled - sampled.mean(1)).square().sum(2).mean().sqrt() * step[0, 0, 0]
+    sampled = normalize(sampled) if unit_ball else sampled * step
+    picked = rows[kept[order[picks[0]]]]
+    return Sample(sampled[0].float(), picked, set_aside, _at_most(kept, count), size.float())
 
 
 def _length(values: Tensor) -> Any:
