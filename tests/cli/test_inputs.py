@@ -163,6 +163,21 @@ def test_a_resumed_run_keeps_its_scales(trained, tmp_path):
     assert first == second
 
 
+def test_fine_tuning_starts_with_no_weight_on_new_inputs(tmp_path, capsys):
+    for name in ("first", "second"):
+        write_balls(tmp_path / name / "scans")
+    train(tmp_path / "first", "--epochs", 1)
+    flags = ["--epochs", 1, "--finetune", tmp_path / "first/epoch_1.pth", "--inputs", "size"]
+    train(tmp_path / "second", *flags, "--cfg-options", "optim_wrapper.optimizer.lr=0")
+    old, new = (
+        stored(tmp_path / name / "epoch_1.pth")["state_dict"]["backbone.stem.weight"]
+        for name in ("first", "second")
+    )
+    assert torch.equal(new, torch.nn.functional.pad(old, (0, 1)))
+    flags += ["--data-root", tmp_path / "second/scans", "--work-dir", tmp_path, "--freeze-backbone"]
+    assert "frozen" in refusal(capsys, "train", "plain_pointnext_folder", *flags, *SMALL)
+
+
 def test_modelnet_gives_its_normals_from_either_release(tmp_path):
     xyz = shapes(2, 32)
     normals = torch.nn.functional.normalize(xyz.flip(2), dim=2)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..errors import InputError, require
 from ..io.files import PathLike
@@ -43,7 +44,24 @@ def load_backbone(model: Any, checkpoint: Checkpoint, origin: PathLike) -> None:
         f"{origin}: holds a {kind}, not a {built}; train a config with the backbone of "
         f"{checkpoint['meta']['config_name']}",
     )
-    load_weights(model.backbone, weights_under(checkpoint["state_dict"], "backbone."), origin)
+    weights = weights_under(checkpoint["state_dict"], "backbone.")
+    load_weights(model.backbone, weights | _widened(model.backbone, weights, origin), origin)
+
+
+def _widened(backbone: Any, weights: Mapping[str, Tensor], origin: PathLike) -> dict[str, Tensor]:
+    """The layers that read xyz alone, with zeros for the backbone's further channels."""
+    further = backbone.in_channels - 3
+    widened = {
+        key: F.pad(weights[key], (0, further))
+        for key, values in backbone.state_dict().items()
+        if further and key in weights and weights[key].shape[1:] == (3,)
+        if values.shape[1:] == (backbone.in_channels,)
+    }
+    require(
+        not (widened and backbone.is_frozen),
+        f"{origin}: reads positions alone, so frozen it could not learn from further inputs",
+    )
+    return widened
 
 
 def check_has_head(checkpoint: Checkpoint, origin: PathLike) -> None:
