@@ -1,10 +1,11 @@
+import re
 import shutil
 
 import numpy as np
 import pytest
 
 from adaptpoint import apis
-from adaptpoint.evaluation.curves import curves_in
+from adaptpoint.evaluation.curves import curves_in, recorded_curves
 from helpers import tiny_config
 
 
@@ -17,13 +18,14 @@ def test_curves_survive_resuming_and_reach_the_page(tmp_path, capsys):
         options |= {"test_cfg.clean_only": True, "train_cfg.val_interval": 1}
         cfg = tiny_config("plain", tmp_path / folder, 3, options)
         cfg.update(val_dataloader=cfg.test_dataloader, val_evaluator=cfg.test_evaluator, val_cfg={})
-        return apis.train(cfg)
+        apis.train(cfg)
 
-    results, whole = train("whole"), curves(tmp_path / "whole")
-    printed = capsys.readouterr().out
+    train("whole")
+    whole, printed = curves(tmp_path / "whole"), capsys.readouterr().out
     assert list(whole["training loss"]) == list(whole["validation accuracy"]) == [1, 2, 3]
     assert f"Epoch 2/3  loss {whole['training loss'][2]:.3f}" in printed
-    assert whole["validation accuracy"][3] == pytest.approx(results["clean"])
+    validated = [f"{score:.1%}" for score in whole["validation accuracy"].values()]
+    assert re.findall(r"validation accuracy (\S+)", printed) == validated
 
     (tmp_path / "resumed").mkdir()
     shutil.copy(tmp_path / "whole/epoch_2.pth", tmp_path / "resumed")
@@ -31,3 +33,8 @@ def test_curves_survive_resuming_and_reach_the_page(tmp_path, capsys):
     assert curves(tmp_path / "resumed")["training loss"] == whole["training loss"]
     apis.report([tmp_path / "whole"], tmp_path)
     assert "validation accuracy (%)" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("damaged", [None, [1], {"loss": [1]}, {"loss": {1: "a"}}])
+def test_a_checkpoints_damaged_curves_are_left_out(damaged):
+    assert recorded_curves({"curves": damaged}) == {}

@@ -12,7 +12,7 @@ from mmengine.config import Config
 from torch import Tensor
 
 from ..adversarial.attacks import saliency
-from ..batch import Batch, xyz_of
+from ..batch import Batch, with_xyz, xyz_of
 from ..catalog import checkpoint_path
 from ..datasets.base import select
 from ..datasets.corrupting import find_corruption
@@ -167,7 +167,7 @@ def _saliency(scene: _Scene) -> Figure:
     require(not model.segments, f"{scene.trained().path}: holds no classifier")
 
     def victim(xyz: Tensor) -> Tensor:
-        return model.logits(model.data_preprocessor({"points": xyz}))
+        return model.logits(model.data_preprocessor(with_xyz(scene.batch, xyz)))
 
     scores = saliency(victim, xyz_of(scene.batch), scene.batch["label"])
     panels = [

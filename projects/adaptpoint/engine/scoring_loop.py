@@ -15,7 +15,7 @@ from ..datasets.foreign import as_cloud_dataset
 from ..datasets.suite_kinds import Split
 from ..errors import blaming
 from ..evaluation import Measurer, Scoring, format_results
-from ..evaluation.curves import as_arrays
+from ..evaluation.curves import as_arrays, recorded_curves
 from ..evaluation.measuring import convention_of
 from ..evaluation.results import Results, write_scoring
 from ..pipelines import name_of_step
@@ -89,7 +89,7 @@ class RobustnessLoop(TestLoop):
         measure = Measurer(self._step, scoring.dataset, self.evaluator, self._batches)
         results, predictions = scoring.run(measure)
         results = self._provenance() | results
-        predictions |= as_arrays((self.record.meta or {}).get("curves", {}))
+        predictions |= as_arrays(recorded_curves(self.record.meta))
         summary = {name: results[name] for name in ("clean", "mOA", "mCE", "RmCE")}
         runner.call_hook(
             "after_test_epoch", metrics={k: v for k, v in summary.items() if v is not None}

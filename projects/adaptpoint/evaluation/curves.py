@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,17 @@ VALIDATION = "validation "  # and the metric's name
 CURVE_PREFIX = "curve: "  # of an array's name
 
 Curves = dict[str, dict[int, float]]  # by name, and then by epoch
+
+
+def recorded_curves(meta: dict[str, Any] | None) -> Curves:
+    """Those of a checkpoint's record. No score depends on them, so damaged ones are left out."""
+    try:
+        return {
+            str(name): {int(epoch): float(value) for epoch, value in curve.items()}
+            for name, curve in (meta or {}).get("curves", {}).items()
+        }
+    except (AttributeError, TypeError, ValueError):
+        return {}
 
 
 def with_point(curves: Curves, name: str, epoch: int, value: float) -> Curves:

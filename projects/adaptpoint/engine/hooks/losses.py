@@ -6,7 +6,7 @@ import torch
 from mmengine.hooks import LoggerHook, RuntimeInfoHook
 
 from ...errors import NonFiniteError
-from ...evaluation.curves import TRAINING_LOSS, VALIDATION, with_point
+from ...evaluation.curves import TRAINING_LOSS, VALIDATION, recorded_curves, with_point
 from ...registry import HOOKS
 from .record import RunRecordHook
 
@@ -24,7 +24,7 @@ class LossWatchHook(RuntimeInfoHook):
     _loaded_curves: Any = None
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        self._loaded_curves = checkpoint["meta"].get("curves")
+        self._loaded_curves = recorded_curves(checkpoint["meta"])
 
     def before_train(self, runner: Any) -> None:
         super().before_train(runner)
@@ -75,4 +75,4 @@ def _meta(runner: Any) -> dict[str, Any]:
 
 def _plot(runner: Any, name: str, epoch: int, value: float) -> None:
     meta = _meta(runner)
-    meta["curves"] = with_point(meta.get("curves", {}), name, epoch, value)
+    meta["curves"] = with_point(recorded_curves(meta), name, epoch, value)
