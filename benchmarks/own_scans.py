@@ -41,7 +41,7 @@ def labels(files: Files) -> np.ndarray:
 
 
 def trained(name: str, training: Files, test: Files, folder: Path, **settings: Any) -> Any:
-    """A function from scans to predictions. The test scans serve only the run's own closing score."""
+    """A function from scans to predictions. Test scans serve only the run's closing score."""
     for part, files in (("train", training), ("test", test)):
         for file in files:
             link = folder / "scans" / part / file.parent.name / file.name
