@@ -1,0 +1,35 @@
+Collections:
+  - Name: AdaptPoint
+    Metadata:
+      Training Data: [ModelNet40, ScanObjectNN, ShapeNetPart]
+    Paper:
+      URL: https://arxiv.org/abs/2309.10431
+      Title: Sample-adaptive Augmentation for Point Cloud Recognition Against Real-world Corruptions
+    README: projects/adaptpoint/README.md
+
+# A model has results only where we have measured them.
+Models:
+  - Name: adaptpoint_dgcnn_scanobjectnn
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_dgcnn_scanobjectnn.py
+  - Name: adaptpoint_pointmae_shapenetpart
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_pointmae_shapenetpart.py
+  - Name: adaptpoint_pointnet2_modelnet40
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_pointnet2_modelnet40.py
+  - Name: adaptpoint_pointnet2_scanobjectnn
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_pointnet2_scanobjectnn.py
+  - Name: adaptpoint_pointnext_modelnet40
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_pointnext_modelnet40.py
+  - Name: adaptpoint_pointnext_scanobjectnn
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_pointnext_scanobjectnn.py
+  - Name: adaptpoint_rpc_modelnet40
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_rpc_modelnet40.py
+  - Name: adaptpoint_rpc_scanobjectnn
+    In Collection: AdaptPoint
+    Config: configs/adaptpoint_rpc_scanobjectnn.py
