@@ -13,5 +13,8 @@ FOLDERS = {"adaptpoint": "projects/adaptpoint", "adaptpoint.configs": "configs"}
 setup(
     package_dir=FOLDERS,
     packages=[package for name, folder in FOLDERS.items() for package in packages(folder, name)],
-    package_data={"adaptpoint": ["py.typed", "weights/*"], "adaptpoint.evaluation": ["published.csv"]},
+    package_data={
+        "adaptpoint": ["py.typed", "weights/*"],
+        "adaptpoint.evaluation": ["published.csv"],
+    },
 )

@@ -95,7 +95,7 @@ def test_a_damaged_calibration_is_named(trained, tmp_path):
     checkpoint = stored(trained[1])
     del checkpoint["meta"]["calibration"]["threshold"]
     torch.save(checkpoint, tmp_path / "bad.pth")
-    with pytest.raises(InputError, match="bad.pth: its calibration is damaged"):
+    with pytest.raises(InputError, match=r"bad\.pth: its calibration is damaged"):
         load_model(tmp_path / "bad.pth")
 
 

@@ -10,8 +10,8 @@ from torch.testing import assert_close
 
 from adaptpoint import apis
 from adaptpoint.cli import main
-from adaptpoint.engine.published_weights import read_published_weights
 from adaptpoint.errors import InputError, NonFiniteError
+from adaptpoint.io.weights import read_weights
 from adaptpoint.models import Classifier
 from helpers import TINY_PLAIN, as_flags, refusal, stored, tiny_config
 
@@ -204,7 +204,7 @@ def test_published_weights_load_beside_objects_that_stay_inert(tmp_path, zipped)
     torch.save(
         {"model": weights, **extras}, tmp_path / "a.t7", _use_new_zipfile_serialization=zipped
     )
-    assert_close(read_published_weights(tmp_path / "a.t7"), weights)
+    assert_close(read_weights(tmp_path / "a.t7"), weights)
 
 
 def test_convert_reports_keys_left_over_and_missing(tmp_path, capsys):

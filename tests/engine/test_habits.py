@@ -212,6 +212,25 @@ def test_a_pretrained_backbone_is_loaded_by_init_cfg(tmp_path):
     )
 
 
+def test_init_cfg_reaches_a_methods_networks_and_carries_what_its_file_trained_on(tmp_path):
+    apis.train(tiny_config("adaptpoint", tmp_path / "a", options=CLEAN))
+    first = stored(tmp_path / "a/epoch_1.pth")
+    first["meta"]["training_set"]["prints"] += 5  # as if it had trained on other clouds
+    torch.save(first, tmp_path / "first.pth")
+    pretrained = dict(type="Pretrained", checkpoint=str(tmp_path / "first.pth"))
+    options = {
+        "model.backbone.init_cfg": pretrained | dict(prefix="backbone."),
+        "method.imitator.init_cfg": pretrained | dict(prefix="method.imitator."),
+        "method.optim_wrapper.imitator.optimizer.lr": 0,
+    }
+    apis.train(tiny_config("adaptpoint", tmp_path / "b", options=CLEAN | options, seed=1))
+    second = stored(tmp_path / "b/epoch_1.pth")
+    key = next(key for key in first["state_dict"] if key.startswith("method.imitator."))
+    assert_close(second["state_dict"][key], first["state_dict"][key])
+    counts = [len(each["meta"]["training_set"]["prints"]) for each in (first, second)]
+    assert counts[1] == 2 * counts[0]
+
+
 @pytest.mark.parametrize("counts", [1, 8])
 def test_a_batch_of_one_is_refused_with_the_cause(tmp_path, capsys, counts):
     options = TINY_PLAIN | {

@@ -138,4 +138,6 @@ def test_voting_sums_the_logits_of_turns_about_the_up_axis():
     )
     x, y, z = clouds.unbind(2)
     turns = [(x, y, z), (z, y, -x), (-x, y, -z), (-z, y, x)]
-    assert_close(voted, sum(model(torch.stack(turn, 2)) for turn in turns), atol=1e-2, rtol=1e-3)
+    assert_close(
+        4 * voted, sum(model(torch.stack(turn, 2)) for turn in turns), atol=1e-2, rtol=1e-3
+    )

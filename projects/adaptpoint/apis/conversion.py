@@ -6,11 +6,11 @@ from mmengine.config import Config
 
 from ..datasets.training_set import TrainingSet
 from ..engine.checkpoint_format import write_checkpoint
-from ..engine.published_weights import read_published_weights
 from ..engine.record import describe
 from ..engine.scoring_loop import build_test_set
 from ..errors import blaming, require
 from ..io.files import PathLike
+from ..io.weights import read_weights
 from ..models.published import Layout, load_published
 from ..registry import MODELS
 
@@ -26,7 +26,7 @@ def convert(cfg: Config, published: PathLike, out: PathLike) -> Layout:
     Returns:
         The layout that the weights were in.
     """
-    weights = read_published_weights(published)
+    weights = read_weights(published)
     require(not (Path(out).exists() and Path(out).samefile(published)), f"{out}: is the input file")
     with blaming(cfg):
         dataset = build_test_set(cfg.test_dataloader.dataset)

@@ -68,6 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not _is_opencv_without_a_display(error):
             raise
         message = f"mmengine's OpenCV needs a display library ({error}). Run: {_HEADLESS_OPENCV}"
+    except BrokenPipeError:  # whoever read the output, such as `head`, has had enough
+        return 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except KeyboardInterrupt:

@@ -92,7 +92,11 @@ def _add_scoring(parser: ArgumentParser) -> None:
         help="a test-time step in front of the model",
     )
     add("--perturbations", action="store_true", help="also run the RSMix paper's robustness test")
-    add("--baseline", metavar="RESULTS", help="a results.json to take CE against, or `published`")
+    add(
+        "--baseline",
+        metavar="RESULTS",
+        help="a results.json or a folder of seeds to take CE against, or `published`",
+    )
     add(
         "--launcher",
         choices=("none", "pytorch", "slurm", "mpi"),

@@ -1,10 +1,7 @@
 """Checkpoint files: mmengine's layout, holding plain data only. See docs/formats.md."""
 
 import io
-import pickle
-import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +13,7 @@ from ..configuration.settings import plain
 from ..datasets.training_set import TrainingSet
 from ..errors import InputError, NonFiniteError, require
 from ..io.files import PathLike, existing_file, replacing
+from ..io.weights import is_plain_archive, unpickle_data
 from .migration import from_version_1
 
 FORMAT_VERSION = 2
@@ -45,22 +43,14 @@ def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
         scratch.write_bytes(serialized.getbuffer())
 
 
-def unpickle_data(path: PathLike) -> Any:
-    """`torch.load` for tensors and built-in values alone."""
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise InputError(
-            f"{path}: is damaged or holds more than plain data; loading it could run code"
-        ) from None
-    except Exception as error:  # a damaged pickle can fail in any way
-        raise InputError(f"{path}: is truncated, damaged or not a checkpoint") from error
-
-
 def read_checkpoint(path: PathLike) -> Checkpoint:
     """A checkpoint of any format version up to ours, checked and in today's shape."""
     file = existing_file(checkpoint_path(path))
-    _check_container(file)
+    require(
+        is_plain_archive(file),
+        f"{file}: is truncated, damaged or not an adaptpoint checkpoint "
+        "(`adaptpoint convert` reads published ones)",
+    )
     return in_todays_format(unpickle_data(file), path)
 
 
@@ -103,23 +93,6 @@ def _check_meta(meta: dict[str, Any]) -> None:
         raise KeyError("defaults")
     if not isinstance(TrainingSet(**meta["training_set"]).prints, Tensor):
         raise KeyError("training_set")
-
-
-def _check_container(path: Path) -> None:
-    """Before torch 2.6 a weights-only load runs code from any container but the plain zip."""
-    try:
-        with path.open("rb") as file, zipfile.ZipFile(path) as archive:
-            is_plain = file.read(4) == b"PK\x03\x04" and not any(
-                name.lower().endswith("constants.pkl") for name in archive.namelist()
-            )
-            is_whole = archive.testzip() is None
-    except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError, OSError):
-        is_plain = is_whole = False
-    require(
-        is_plain and is_whole,
-        f"{path}: is truncated, damaged or not an adaptpoint checkpoint "
-        "(`adaptpoint convert` reads published ones)",
-    )
 
 
 def weights_under(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -29,6 +29,9 @@ def attach_method(runner: Any) -> Method | None:
     )
     if runner.distributed and runner.cfg.get("sync_bn"):
         nn.SyncBatchNorm.convert_sync_batchnorm(method)
+    for network in method.networks().values():
+        if hasattr(network, "init_weights") and not runner._resume:
+            network.init_weights()
     method.to(next(runner.model.parameters()).device)
 
     optimizers = {"model": runner.build_optim_wrapper(runner.optim_wrapper)}

@@ -80,6 +80,12 @@ class Initializable(BaseModule):
         """mmengine's version logs every tensor."""
 
 
+def pretrained_files(model: nn.Module) -> list[PathLike]:
+    """Those that any `init_cfg` in the model names."""
+    configs = (getattr(module, "init_cfg", None) or [] for module in model.modules())
+    return [entry["checkpoint"] for config in configs for entry in _split_pretrained(config)[0]]
+
+
 def _configured_modules(module: nn.Module) -> Iterator[Any]:
     """Those whose `init_cfg` is yet to be applied, children first."""
     if getattr(module, "is_init", False):

@@ -14,7 +14,7 @@ from .classifier import Classifier
 
 @MODELS.register_module()
 class VotingTTA(BaseTTAModel):
-    """RSMix's multi-view evaluation: the summed logits of `views` even turns about the up axis.
+    """RSMix's multi-view evaluation: the mean logits of `views` even turns about the up axis.
 
     Each view has its own fixed order of the points, so a cloud's result never varies.
 
@@ -49,4 +49,8 @@ class VotingTTA(BaseTTAModel):
         return take_points(rotate_clouds(batch, angles), order) if view else batch
 
     def merge_preds(self, data_samples_list: Any) -> Any:
-        return [{"logits": sum(vote["logits"] for vote in votes)} for votes in data_samples_list]
+        """Novelty is that of the first view, which is not turned."""
+        return [
+            votes[0] | {"logits": sum(vote["logits"] for vote in votes) / len(votes)}
+            for votes in data_samples_list
+        ]

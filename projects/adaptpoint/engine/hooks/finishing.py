@@ -60,11 +60,20 @@ class FinishingHook(Hook):
         if not is_last:
             self.finished = {}
 
+    def before_val_epoch(self, runner: Any) -> None:
+        """So that the last epoch is validated as it was saved."""
+        if finished := self._shared():
+            _model(runner).load_state_dict(finished["statistics"], strict=False)
+
     def after_train(self, runner: Any) -> None:
+        if finished := self._shared():
+            restore_calibration(_model(runner), finished, runner.work_dir)
+
+    def _shared(self) -> Checkpoint:
+        """Only the first process saves, and so only it has finished."""
         finished = [self.finished]
         dist.broadcast_object_list(finished)
-        if finished[0]:
-            restore_calibration(_model(runner), finished[0], runner.work_dir)
+        return finished[0]
 
     def _finish(self, runner: Any, checkpoint: Checkpoint, is_last: bool) -> Checkpoint:
         model = revert_sync_batchnorm(copy.deepcopy(_model(runner)))

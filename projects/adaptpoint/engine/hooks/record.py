@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,16 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ...datasets.foreign import as_cloud_dataset, metainfo_of, training_set_of
 from ...datasets.training_set import TrainingSet
-from ...errors import require
+from ...errors import InputError, require
 from ...models.calibration import restore_calibration
+from ...models.initialization import pretrained_files
 from ...registry import HOOKS
 from ..checkpoint_format import (
     METHOD_PREFIX,
     Checkpoint,
     in_todays_format,
     model_weights,
+    read_checkpoint,
     stamp,
     weights_under,
 )
@@ -80,6 +83,10 @@ class RunRecordHook(Hook):
         if earlier is not None and self.trained is not None:
             self.trained.check_goes_on_with(trained, self.loaded_from)
         self.trained = trained if self.trained is None else trained.after(self.trained)
+        for path in () if earlier else pretrained_files(model):
+            with suppress(InputError):  # another project's file does not say what it trained on
+                source = read_checkpoint(path)["meta"]["training_set"]
+                self.trained = self.trained.after(TrainingSet(**source))
         started_from = (
             earlier.get("recipe_settings", {}).get("load_from") if earlier else runner._load_from
         )
