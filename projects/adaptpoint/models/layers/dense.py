@@ -66,8 +66,7 @@ class Normalizing(nn.Module):
         return mean, variance
 
     def _norm_affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-        scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
-        return scale, self.norm.bias - mean * scale
+        return ops.norm_affine(mean, variance, self.norm.weight, self.norm.bias, self.norm.eps)
 
 
 class Norm(Normalizing):
@@ -122,12 +121,13 @@ class Dense(Normalizing):
         Given that output's mean and variance over a batch of `rows`, this uses and tracks them as
         the norm itself would have. Otherwise it uses the running statistics.
         """
-        bias = 0 if self.linear.bias is None else self.linear.bias
+        bias = self.linear.bias
         if moments is None:
             mean, variance = self._running()
         else:
-            mean, variance = self._tracked(moments[0] + bias, moments[1], rows)
-        return self._norm_affine(mean - bias, variance)
+            mean, variance = moments
+            mean, variance = self._tracked(mean if bias is None else mean + bias, variance, rows)
+        return self._norm_affine(mean if bias is None else mean - bias, variance)
 
     def folded(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The weight and bias of one linear map that includes the norm, for these (..., C) values.

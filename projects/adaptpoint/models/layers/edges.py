@@ -231,11 +231,12 @@ class SetAbstraction(nn.Module):
         """(B, N, 3) points, their (B, N, C) features and (B, M, 3) centers, to (B, M, D)."""
         layers = unstack(self.layers)
         weight = layers[0].linear.weight
+        of_offsets, of_features = weight.split([3, weight.shape[1] - 3], 1)
         with ops.without_autocast(xyz):  # the offsets are differences of these
-            of_offsets = weight[:, :3] / self.unit
+            of_offsets = of_offsets / self.unit
             sources, targets = F.linear(xyz, of_offsets), F.linear(centers, of_offsets)
         if features is not None:
-            sources = sources + ops.linear(features, weight[:, 3:])
+            sources = sources + ops.linear(features, of_features)
         if self.radius is None:
             index = nearest(xyz, min(self.neighbors, int(xyz.shape[1])), centers)
         else:
