@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
-from torch.nn.utils.parametrizations import spectral_norm
+from torch.nn import functional as F
+from torch.nn.utils.parametrize import register_parametrization
 
 from ... import ops
 from ...registry import MODELS
@@ -15,8 +17,29 @@ from ..parts import Part
 from ..published import Layout, Rule
 
 
+class _SpectralNorm(nn.Module):
+    """torch's parametrization, with its buffers' names, in a quarter of the launches."""
+
+    _u: Tensor
+    _v: Tensor
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("_u", F.normalize(torch.randn(weight.shape[0]), dim=0))
+        self.register_buffer("_v", F.normalize(torch.randn(weight.shape[1]), dim=0))
+        for _ in range(15):
+            self(weight.detach())
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return ops.spectrally_normalized(weight, self._u, self._v, iterate=self.training)
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight
+
+
 def _spectral(in_channels: int, out_channels: int) -> Any:
-    return spectral_norm(nn.Linear(in_channels, out_channels))
+    layer = nn.Linear(in_channels, out_channels)
+    return register_parametrization(layer, "weight", _SpectralNorm(layer.weight))
 
 
 @MODELS.register_module()
