@@ -50,3 +50,14 @@ def test_a_state_in_which_muon_had_the_output_layer_resumes_with_it():
     layer.weight.grad = torch.ones(30, 20)
     optimizer.step()
     assert_close(optimizer.state[layer.weight]["momentum"], torch.full((30, 20), 0.05))
+
+
+def test_matrices_of_several_shapes_each_take_their_own_step(device):
+    shapes = (20, 50), (64, 24), (30, 30), (3, 3)
+    weights = [torch.zeros(shape, device=device, requires_grad=True) for shape in shapes]
+    for weight in weights:
+        weight.grad = torch.randn_like(weight)
+    MuonAdamW(weights, lr=1, weight_decay=0).step()
+    for weight in weights[:-1]:
+        expected = -0.2 * max(weight.shape) ** 0.5 * orthogonalized(weight.grad)
+        assert (weight - expected).norm() < 0.05 * expected.norm()

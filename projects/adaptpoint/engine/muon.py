@@ -1,5 +1,6 @@
 """An optimiser that learns more than AdamW in a short schedule."""
 
+import math
 from typing import Any
 
 import torch
@@ -9,21 +10,43 @@ from ..registry import OPTIMIZERS
 
 _NARROW = 16  # a matrix this narrow, such as one that reads coordinates, is left to AdamW
 _MOMENTUM = 0.95
+_MOST_PADDED = 2**24  # elements of the one batch in which a GPU takes all matrices
 _QUINTIC = 3.4445, -4.775, 2.0315  # as published: steep at 0, so that five rounds suffice
 
 
 def orthogonalized(matrix: Tensor) -> Tensor:
-    """Moves the singular values near 1 and keeps the vectors, by Newton-Schulz iteration."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalized(matrix.T).T
+    """Moves the singular values near 1 and keeps the vectors, by Newton-Schulz iteration.
+
+    `matrix` is one matrix, or a batch of them.
+    """
+    if matrix.shape[-2] > matrix.shape[-1]:
+        return orthogonalized(matrix.mT).mT
     # bfloat16 is precise enough, but other CPUs have no fast product for it.
     halves = matrix.is_cuda or torch.backends.cpu.get_cpu_capability() == "AVX512"
-    scaled = matrix / matrix.norm().clamp_min(1e-7)
+    scaled = matrix / matrix.norm(dim=(-2, -1), keepdim=True).clamp_min(1e-7)
     rows, (a, b, c) = scaled.bfloat16() if halves else scaled, _QUINTIC
+    add_product = torch.addmm if matrix.dim() == 2 else torch.baddbmm
     for _ in range(5):
-        gram = rows @ rows.T
-        rows = rows.addmm(gram.addmm(gram, gram, beta=b, alpha=c), rows, beta=a)
+        gram = rows @ rows.mT
+        rows = add_product(rows, add_product(gram, gram, gram, beta=b, alpha=c), rows, beta=a)
     return rows.to(matrix.dtype)
+
+
+def _each_orthogonalized(matrices: list[Tensor]) -> list[Tensor]:
+    """On a GPU, launches cost more than zeros do, and padding with zeros changes nothing."""
+    sides = [sorted(matrix.shape) for matrix in matrices]
+    shape = len(matrices), max(short for short, _ in sides), max(long for _, long in sides)
+    if not matrices[0].is_cuda or math.prod(shape) > _MOST_PADDED:
+        return [orthogonalized(matrix) for matrix in matrices]
+
+    def part(padded: Tensor, like: Tensor) -> Tensor:
+        height, width = like.shape
+        return padded[:height, :width] if height <= width else padded[:width, :height].T
+
+    batch = matrices[0].new_zeros(shape)
+    for padded, matrix in zip(batch, matrices, strict=True):
+        part(padded, matrix).copy_(matrix)
+    return [part(*pair) for pair in zip(orthogonalized(batch), matrices, strict=True)]
 
 
 @OPTIMIZERS.register_module()
@@ -37,11 +60,12 @@ class MuonAdamW(torch.optim.AdamW):
 
     def step(self, closure: Any = None) -> Any:
         loss = None if closure is None else closure()
-        served = {}
-        for weight, group in self._hidden_matrices():
-            if weight.grad is not None:
-                self._muon_step(weight, group["lr"], group["weight_decay"])
-                served[weight], weight.grad = weight.grad, None  # so that AdamW skips it
+        hidden = [pair for pair in self._hidden_matrices() if pair[0].grad is not None]
+        if hidden:
+            self._muon_step(hidden)
+        served = {weight: weight.grad for weight, _ in hidden}
+        for weight in served:
+            weight.grad = None  # so that AdamW skips it
         super().step()
         for weight, gradient in served.items():
             weight.grad = gradient
@@ -60,11 +84,19 @@ class MuonAdamW(torch.optim.AdamW):
         return [(weight, group) for weight, group in matrices if min(weight.shape) > _NARROW]
 
     @torch.no_grad()
-    def _muon_step(self, weight: Any, rate: float, decay: float) -> None:
-        state = self.state[weight]
-        if not state:  # AdamW wants a step count in every state that it loads
-            state |= {"step": torch.zeros(()), "momentum": torch.zeros_like(weight)}
-        state["step"] += 1
-        momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-        direction = orthogonalized(weight.grad.lerp(momentum, _MOMENTUM))
-        weight.mul_(1 - rate * decay).sub_(direction, alpha=rate * 0.2 * max(weight.shape) ** 0.5)
+    def _muon_step(self, hidden: list[tuple[Any, dict[str, Any]]]) -> None:
+        weights = [weight for weight, _ in hidden]
+        for weight in weights:
+            state = self.state[weight]
+            if not state:  # AdamW wants a step count in every state that it loads
+                state |= {"step": torch.zeros(()), "momentum": torch.zeros_like(weight)}
+            state["step"] += 1
+        gradients = [weight.grad for weight in weights]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        directions = _each_orthogonalized(list(torch._foreach_lerp(gradients, momenta, _MOMENTUM)))
+        torch._foreach_mul_(
+            weights, [1 - group["lr"] * group["weight_decay"] for _, group in hidden]
+        )
+        for (weight, group), direction in zip(hidden, directions, strict=True):
+            weight.sub_(direction, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
