@@ -6,12 +6,28 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributed.nn.functional import all_reduce
 from torch.nn import functional as F
 
 from ... import ops
 
 RELU, LEAKY, NO_ACTIVATION = 0.0, 0.2, 1.0  # slopes below zero
+
+
+class _SumOverRanks(torch.autograd.Function):
+    """torch's own differentiable `all_reduce` is deprecated, and its successor is private."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        total = values.clone(memory_format=torch.contiguous_format)
+        torch.distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, d_total: Tensor) -> Any:
+        return _SumOverRanks.apply(d_total)
+
+
+all_reduce = _SumOverRanks.apply
 
 
 class Normalizing(nn.Module):
