@@ -30,7 +30,7 @@ def attach_method(runner: Any) -> Method | None:
     if runner.distributed and runner.cfg.get("sync_bn"):
         nn.SyncBatchNorm.convert_sync_batchnorm(method)
     for network in method.networks().values():
-        if hasattr(network, "init_weights") and not runner._resume:
+        if hasattr(network, "init_weights") and not runner.cfg.get("resume"):
             network.init_weights()
     method.to(next(runner.model.parameters()).device)
 
