@@ -12,6 +12,7 @@ import trimesh
 from adaptpoint import apis
 from adaptpoint.cli import main
 from adaptpoint.datasets import ScanFolder
+from adaptpoint.engine.reconciling import for_scoring
 from adaptpoint.errors import InputError
 from adaptpoint.models import PointNeXt
 from helpers import (
@@ -22,6 +23,7 @@ from helpers import (
     run,
     shapes,
     stored,
+    tiny_config,
     write_h5,
     write_scans,
 )
@@ -353,3 +355,13 @@ def test_columns_are_said_once_and_recorded(tmp_path, capsys):
         "predictions"
     ]
     assert first["score"] == pytest.approx(second["score"])
+
+
+def test_an_empty_list_and_a_none_are_taken_from_the_checkpoint_like_any_setting(tmp_path):
+    options = {"model.head.widths": [], "model.init": None, "test_cfg.clean_only": True}
+    trained = apis.train(tiny_config("plain", tmp_path / "run", options=options))
+    assert trained["settings"]["model.head.widths"] == []
+    cfg = apis.load_config(None, work_dir=tmp_path / "scored")
+    assert apis.test(cfg, tmp_path / "run/epoch_1.pth")["clean"] == trained["clean"]
+    meta = stored(tmp_path / "run/epoch_1.pth")["meta"]
+    assert for_scoring(cfg, meta, "run").model.init is None

@@ -69,14 +69,31 @@ def _comparable(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _comparable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_comparable(item) for item in value] or None
+        return [_comparable(item) for item in value]
     return plain(value.tolist() if isinstance(value, Tensor) else value)
 
 
+def is_unset(key: str, value: Any) -> bool:
+    """None, or no steps or hooks. A network's empty list, such as `widths`, is a choice."""
+    if isinstance(value, list | tuple) and not value:
+        return not key.startswith(("model.", "method.")) or key.endswith("hooks")
+    return value is None
+
+
 def differing(first: Flat, second: Flat) -> list[str]:
-    """The keys whose values differ. A missing key, None and an empty list are all alike."""
+    """The keys whose values differ. A missing key is like an unset one."""
+
+    def value(settings: Flat, key: str) -> Any:
+        return None if is_unset(key, settings.get(key)) else _comparable(settings[key])
+
     keys = sorted(first.keys() | second.keys())
-    return [key for key in keys if _comparable(first.get(key)) != _comparable(second.get(key))]
+    return [key for key in keys if value(first, key) != value(second, key)]
+
+
+def to_copy(first: Flat, second: Flat) -> list[str]:
+    """Those keys, and networks' options that only one has: None may not be the default."""
+    lone = (key for key in first.keys() ^ second.keys() if key.startswith(("model.", "method.")))
+    return sorted({*differing(first, second), *lone})
 
 
 def copy_settings(source: Flat, keys: Iterable[str], cfg: Any) -> None:

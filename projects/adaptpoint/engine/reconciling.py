@@ -16,7 +16,15 @@ from ..configuration import RunConfig, origin_of
 from ..configuration.composing import compose, dataset_config
 from ..configuration.origin import Origin, default_work_dir, seed_of
 from ..configuration.overrides import dataset_settings, rescale_schedules
-from ..configuration.settings import Flat, copy_settings, differing, flatten, is_under, spelled
+from ..configuration.settings import (
+    Flat,
+    copy_settings,
+    differing,
+    flatten,
+    is_under,
+    spelled,
+    to_copy,
+)
 from ..datasets.folder_layout import subfolders
 from ..errors import InputError, blaming, require
 from ..io.files import PathLike
@@ -65,7 +73,7 @@ def for_resuming(cfg: Config, meta: Meta, checkpoint: PathLike) -> RunConfig:
             f"{checkpoint}: belongs to another run: {_described(changed, record, asked)}. "
             "Resume without that change, or start anew in another --work-dir"
         )
-    resumed = _with_settings(cfg, asked, differing(recorded(flatten(cfg)), asked), meta, checkpoint)
+    resumed = _with_settings(cfg, asked, to_copy(recorded(flatten(cfg)), asked), meta, checkpoint)
     epochs = origin.overrides.epochs
     if epochs is None and asked["train_cfg.max_epochs"] == record["train_cfg.max_epochs"]:
         epochs = meta["max_epochs"]
@@ -104,7 +112,7 @@ def for_scoring(cfg: Config, meta: Meta, checkpoint: PathLike, *also: str) -> Ru
         stated = {k: v for k, v in stated.items() if not is_under(k, _DATASET) or k in other}
     asked = _asked(cfg, record, stated)
 
-    keys = differing(flatten(cfg), asked)
+    keys = to_copy(flatten(cfg), asked)
     wanted_keys = [key for key in keys if is_under(key, *_SCORING, *also)]
     scoring = _with_settings(cfg, asked, wanted_keys, meta, checkpoint)
     unused = [
@@ -181,7 +189,7 @@ def _asked(cfg: Config, record: Flat, stated: Flat) -> Flat:
     copy_settings({key: value for key, value in stated.items() if value is not None}, stated, asked)
     with blaming(cfg):
         replace(origin.overrides, work_dir=None).apply(asked)
-    copy_settings(now, differing(origin.loaded, now), asked)
+    copy_settings(now, to_copy(origin.loaded, now), asked)
     return recorded(flatten(asked))
 
 

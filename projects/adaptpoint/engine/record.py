@@ -8,7 +8,15 @@ from mmengine.config import Config
 
 from ..configuration.origin import origin_of
 from ..configuration.overrides import dataset_settings
-from ..configuration.settings import Flat, copy_settings, differing, flatten, is_under, plain
+from ..configuration.settings import (
+    Flat,
+    copy_settings,
+    differing,
+    flatten,
+    is_under,
+    is_unset,
+    plain,
+)
 from ..datasets.foreign import metainfo_of
 from ..datasets.training_set import TrainingSet
 
@@ -76,7 +84,7 @@ def describe(
     origin, flat = origin_of(cfg), recorded(flatten(cfg))
     recipe = {key: value for key, value in flat.items() if key != SEED and not is_incidental(key)}
     recipe = plain(
-        {key: value for key, value in (recipe | facts).items() if value not in (None, [])}
+        {key: value for key, value in (recipe | facts).items() if not is_unset(key, value)}
     )
     # Schedules are kept as the config had them, so that any number of epochs can scale them anew.
     if set(origin.unscaled).isdisjoint(differing(origin.loaded, flat)):
