@@ -62,7 +62,7 @@ def test_the_up_axis_becomes_y(tmp_path):
 def test_scans_are_parsed_once_until_one_changes(tmp_path, monkeypatch):
     root, parsed, read = write_scans(tmp_path, "{label}/{n}.npy"), [], scan_cache.read_scan
     before = ScanFolder(root, "train", 32)
-    monkeypatch.setattr(scan_cache, "read_scan", lambda path, _: parsed.append(path) or read(path))
+    monkeypatch.setattr(scan_cache, "read_scan", lambda path, *_: parsed.append(path) or read(path))
     assert (
         torch.equal(ScanFolder(root, "train", 32).clouds["points"], before.clouds["points"])
         and not parsed

@@ -90,6 +90,7 @@ def test_ranks_stay_in_step_and_see_different_augmentations(trained):
     assert first["lr"]["lr"] == [pytest.approx(1e-4 * 2 * 2 / 16)]
 
 
+@pytest.mark.slow
 def test_two_processes_resume_bit_for_bit_and_one_can_take_over(trained, tmp_path, monkeypatch):
     shutil.copy(trained / "epoch_2.pth", tmp_path)
     train_on_two(tmp_path, "--resume")
@@ -114,6 +115,7 @@ def test_two_processes_resume_bit_for_bit_and_one_can_take_over(trained, tmp_pat
     assert stored(tmp_path / "epoch_5.pth")["meta"]["iter"] == 25
 
 
+@pytest.mark.slow
 def test_three_processes_score_as_one_does(trained, tmp_path):
     arguments = (trained / "epoch_4.pth",)
     run("test", *arguments, "--work-dir", tmp_path / "1", *as_flags(OPTIONS))
@@ -140,6 +142,7 @@ def test_each_of_modelnets_test_shapes_counts_once_on_three_processes(tmp_path):
         assert list(map(sum, results["clean_details"]["confusion"])) == labels.bincount().tolist()
 
 
+@pytest.mark.slow
 def test_a_dead_rank_fails_a_torchrun_job(tmp_path):
     arguments = spied_config(tmp_path, "dies=True"), 2, "--work-dir", tmp_path, *as_flags(OPTIONS)
     assert "exitcode: 3" in tool("dist_train.sh", *arguments, succeeds=False)

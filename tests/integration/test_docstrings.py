@@ -13,7 +13,7 @@ def public():
         if isinstance(each, Registry) and each is not registry.CORRUPTIONS:
             each.import_from_location()
             yield from each.module_dict.values()
-    yield from (item for item in vars(apis).values() if callable(item))
+    yield from (getattr(apis, name) for name in apis._MODULES)
 
 
 def undescribed(item):

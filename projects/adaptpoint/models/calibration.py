@@ -36,7 +36,8 @@ class Calibration(nn.Module):
 
     Novelty sums two signs, since each misses cases: the distance in plain descriptors to the
     nearest training cloud, and how far the first class's lead falls short of the usual. It is also
-    above 1 wherever a cloud is close to noise or to bare ground.
+    above 1 wherever a cloud is close to noise or to bare ground, or far outside the training range
+    of any one descriptor.
 
     Args:
         measured: A tensor for each attribute.
@@ -46,6 +47,7 @@ class Calibration(nn.Module):
         whitening: With `examples`, `fit_groups` of the classes, in units of the usual distance.
         formless_whitening: With `formless_examples`, the same of the kinds of formless cloud.
         formless_reach: For each kind, the distance within which a cloud is one of it.
+        middle: With `extent`, the (D,) centre and half-width of the range of descriptors.
         usual_lead: The median lead of a known cloud's first logit over its second.
         threshold: The sum of the signs that `PASSING_SHARE` of known clouds stay under.
     """
@@ -56,6 +58,8 @@ class Calibration(nn.Module):
     formless_whitening: Tensor
     formless_examples: Tensor
     formless_reach: Tensor
+    middle: Tensor
+    extent: Tensor
     usual_lead: Tensor
     threshold: Tensor
 
@@ -76,7 +80,9 @@ class Calibration(nn.Module):
             descriptors[:, _SHAPE], self.formless_whitening, self.formless_examples
         )
         closeness = self.formless_reach / (formless + 1e-3)
-        novelty = torch.where((closeness > 1).any(1), novelty.maximum(closeness.amax(1)), novelty)
+        excess = (descriptors - self.middle).abs() / self.extent
+        alarm = torch.cat([closeness, excess], 1).amax(1)
+        novelty = torch.where(alarm > 1, novelty.maximum(alarm), novelty)
         # The temperature was fitted on known clouds. Beyond them, confidence has to fade.
         temperature = self.temperature * novelty.clamp_min(1).square()
         return Assessment(logits / temperature[:, None], novelty, novelty > 1)
@@ -135,7 +141,10 @@ def calibrate(
     signs = least / usual_distance + doubts[torch.arange(len(least)) % len(doubts)]
     # The rank that a new cloud stays under with that probability, as in conformal prediction.
     threshold = signs.quantile(min(PASSING_SHARE * (len(signs) + 1) / len(signs), 1))
+    low, high = seen.descriptors.aminmax(dim=0)
     return Calibration(
+        middle=(low + high) / 2,
+        extent=(high - low) * _margin(len(seen.labels)) + 1e-3,
         temperature=_temperature(fresh, len(held_out.labels)),
         whitening=whitening / usual_distance,
         examples=examples / usual_distance,
