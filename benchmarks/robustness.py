@@ -84,7 +84,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument(
-        "configs", nargs="*", help="config names; default: the rows of docs/results.md"
+        "configs", nargs="*", help="config names; default: each method on PointNeXt"
     )
     parser.add_argument("--data-root", required=True)
     parser.add_argument("--scale", choices=SCALES, default="cpu")
@@ -94,7 +94,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--validate", action="store_true", help="score held-out training shapes")
     parser.add_argument("--tag", default="", help="a suffix for the rows that --cfg-options change")
-    parser.add_argument("--out", type=Path, help="default: benchmarks/results, or a folder in it")
+    parser.add_argument("--out", type=Path, help="default: results/ in the work folder")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/robustness"))
     add_options(parser)
     args = parser.parse_args()
@@ -104,7 +104,7 @@ def main() -> int:
     args.epochs = args.epochs or scale.epochs
     usual = args.scale == "cpu" and args.epochs == scale.epochs
     folder = ("" if usual else f"{args.scale}{args.epochs}", "validation" * args.validate)
-    args.out = args.out or Path(__file__).parent.joinpath("results", *folder)
+    args.out = args.out or args.work_dir.joinpath("results", *folder)
 
     baseline = run_once(f"{BASELINE}_{scale.dataset}", 0, args, None)
     for seed in args.seeds:

@@ -33,3 +33,13 @@ Models:
   - Name: adaptpoint_rpc_scanobjectnn
     In Collection: AdaptPoint
     Config: configs/adaptpoint_rpc_scanobjectnn.py
+  - Name: modelnet40
+    In Collection: AdaptPoint
+    Metadata:
+      Config Name: robust_pointlite_modelnet40
+    Weights: projects/adaptpoint/weights/modelnet40.pth
+    Results:
+      - Task: 3D Point Cloud Classification
+        Dataset: ModelNet40, 1,024 random points a shape
+        Metrics:
+          Overall Accuracy: 90.8

@@ -1,0 +1,44 @@
+"""The shipped weights work by name, and the metafile points at what exists."""
+
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from mmengine import load
+
+from adaptpoint import apis, catalog
+from adaptpoint.engine.checkpoint_format import read_checkpoint
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_they_name_a_chair_and_a_cone_with_or_without_strays_and_reject_noise():
+    boxes = [((0, 0, 0.45), (0.45, 0.45, 0.04)), ((0, 0.21, 0.7), (0.45, 0.04, 0.5))]
+    boxes += [((x, y, 0.22), (0.04, 0.04, 0.44)) for x in (-0.2, 0.2) for y in (-0.2, 0.2)]
+    chair = trimesh.util.concatenate(
+        [trimesh.creation.box(size).apply_translation(center) for center, size in boxes]
+    )
+    meshes = chair, trimesh.creation.cone(0.4, 1)
+    scans = [np.array(trimesh.sample.sample_surface(mesh, 3000, seed=0)[0]) for mesh in meshes]
+    random = np.random.default_rng(0)
+    scans += [np.vstack([scan, random.normal(0, 20, (5, 3))]) for scan in scans]
+    inferencer = apis.PointCloudInferencer("modelnet40", show_progress=False)
+    *answers, noise = inferencer([*scans, random.normal(size=(2000, 3))], up_axis="z")[
+        "predictions"
+    ]
+    assert [answer["label"] for answer in answers] == ["chair", "cone"] * 2
+    assert noise["unknown"]
+
+
+def test_they_are_small_and_name_only_the_default_data_folder():
+    assert catalog.checkpoint_path("modelnet40").stat().st_size <= 4e6
+    meta = read_checkpoint("modelnet40")["meta"]
+    default = apis.load_config(meta["config_name"]).test_dataloader.dataset.data_root
+    for loader in ("train_dataloader", "test_dataloader"):
+        assert meta["settings"][loader]["dataset"]["data_root"] == default
+
+
+def test_the_metafile_names_files_that_exist():
+    (metafile,) = load(ROOT / "model-index.yml")["Import"]
+    for model in load(ROOT / metafile)["Models"]:
+        assert (ROOT / (model.get("Config") or model["Weights"])).is_file()
