@@ -3,7 +3,6 @@ Collections:
     Metadata:
       Training Data: [ModelNet40, ScanObjectNN, ShapeNetPart]
     Paper:
-      URL: https://arxiv.org/abs/2309.10431
       Title: Sample-adaptive Augmentation for Point Cloud Recognition Against Real-world Corruptions
     README: projects/adaptpoint/README.md
 
