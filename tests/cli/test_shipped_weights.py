@@ -3,11 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
+import pytest
 import trimesh
 from mmengine import load
 
 from adaptpoint import apis, catalog
 from adaptpoint.engine.checkpoint_format import read_checkpoint
+from helpers import run
 
 ROOT = Path(__file__).parents[2]
 
@@ -42,3 +45,10 @@ def test_the_metafile_names_files_that_exist():
     (metafile,) = load(ROOT / "model-index.yml")["Import"]
     for model in load(ROOT / metafile)["Models"]:
         assert (ROOT / (model.get("Config") or model["Weights"])).is_file()
+
+
+@pytest.mark.slow
+def test_they_export(tmp_path):
+    run("export", "modelnet40", tmp_path / "model.onnx")  # which checks it against PyTorch
+    outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()
+    assert [output.name for output in outputs] == ["logits", "novelty", "unknown"]
