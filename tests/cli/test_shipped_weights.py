@@ -5,11 +5,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 import trimesh
 from mmengine import load
 
 from adaptpoint import apis, catalog
-from adaptpoint.engine.checkpoint_format import read_checkpoint
+from adaptpoint.engine.checkpoint_format import read_checkpoint, write_checkpoint
+from adaptpoint.errors import InputError
+from adaptpoint.models import PointwiseClassifier
 from helpers import run
 
 ROOT = Path(__file__).parents[2]
@@ -52,3 +55,18 @@ def test_they_export(tmp_path):
     run("export", "modelnet40", tmp_path / "model.onnx")  # which checks it against PyTorch
     outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()
     assert [output.name for output in outputs] == ["logits", "novelty", "unknown"]
+
+
+@pytest.mark.slow
+def test_a_wrong_graph_is_refused_though_the_check_shapes_are_unknown(tmp_path, monkeypatch):
+    checkpoint = read_checkpoint("modelnet40")
+    checkpoint["meta"]["calibration"]["extent"] /= 1000  # so that every cloud is far outside
+    write_checkpoint(checkpoint, tmp_path / "wary.pth")
+    logits = PointwiseClassifier.logits
+    monkeypatch.setattr(
+        PointwiseClassifier,
+        "logits",
+        lambda model, batch: logits(model, batch).roll(int(torch.jit.is_tracing()), 1),
+    )
+    with pytest.raises(InputError, match="the export's scores differ"):
+        apis.export(tmp_path / "wary.pth", tmp_path / "model.onnx")

@@ -71,7 +71,7 @@ def export(
         float64: Whether the scans are float64, as files are read, and not float32.
 
     Returns:
-        The largest difference between the two in a class's score.
+        The largest difference between the two in a class's score, before calibration.
     """
     inferencer = PointCloudInferencer(checkpoint, "cpu")
     require(
@@ -195,8 +195,12 @@ def _differences(
         logits, *others = map(torch.from_numpy, session.run(None, {"points": scans.numpy()}))
         outputs = inferencer.outputs(inferencer.sample_with_inputs(scans, up_axis)[1])
         for row, ours in enumerate(outputs):
-            scores.append((logits[row].softmax(0) - ours["logits"].softmax(0)).abs().max())
+            pair = torch.stack([logits[row], ours["logits"]])
             if others:
-                scale = ours["novelty"].abs().clamp_min(1)
-                novelties.append((others[0][row] - ours["novelty"]).abs() / scale)
+                novelty = torch.stack([others[0][row], ours["novelty"]])
+                novelties.append(novelty.diff().abs()[0] / novelty[1].abs().clamp_min(1))
+                # The check shapes are unknown to most models, and faded scores always agree.
+                calibration: Any = inferencer.model.calibration
+                pair = pair * calibration.temperature_at(novelty)[:, None]
+            scores.append(pair.softmax(1).diff(dim=0).abs().max())
     return torch.stack(scores).max().item(), torch.stack(novelties).max().item()

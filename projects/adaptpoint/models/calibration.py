@@ -83,9 +83,11 @@ class Calibration(nn.Module):
         excess = (descriptors - self.middle).abs() / self.extent
         alarm = torch.cat([closeness, excess], 1).amax(1)
         novelty = torch.where(alarm > 1, novelty.maximum(alarm), novelty)
-        # The temperature was fitted on known clouds. Beyond them, confidence has to fade.
-        temperature = self.temperature * novelty.clamp_min(1).square()
-        return Assessment(logits / temperature[:, None], novelty, novelty > 1)
+        return Assessment(logits / self.temperature_at(novelty)[:, None], novelty, novelty > 1)
+
+    def temperature_at(self, novelty: Tensor) -> Tensor:
+        """It was fitted on known clouds. Beyond them, confidence has to fade."""
+        return self.temperature * novelty.clamp_min(1).square()
 
 
 def restore_calibration(model: Any, meta: dict[str, Any], origin: object) -> None:
