@@ -17,6 +17,7 @@ from ...models import Classifier
 from ...models.calibration import calibrate, restore_calibration
 from ...registry import HOOKS
 from ..checkpoint_format import Checkpoint, model_weights
+from ..wrapping import bare_model
 
 _MOST_CALIBRATION_CLOUDS = 2048
 
@@ -43,13 +44,13 @@ class FinishingHook(Hook):
         self.finished: Checkpoint = {}  # the last epoch's, which saving a best one saves again
 
     def before_train_epoch(self, runner: Any) -> None:
-        if isinstance(model := _model(runner), Classifier):
+        if isinstance(model := bare_model(runner), Classifier):
             model.calibration = None  # that of any checkpoint which the run started from
 
     def before_save_checkpoint(self, runner: Any, checkpoint: Checkpoint) -> None:
         is_last = checkpoint["meta"].get("epoch") == runner.max_epochs
         is_best = "optimizer" not in checkpoint
-        if not (is_last or is_best) or not hasattr(_model(runner), "data_preprocessor"):
+        if not (is_last or is_best) or not hasattr(bare_model(runner), "data_preprocessor"):
             return
         if not (is_last and self.finished):
             with torch.random.fork_rng([]), torch.no_grad():
@@ -63,11 +64,11 @@ class FinishingHook(Hook):
     def before_val_epoch(self, runner: Any) -> None:
         """So that the last epoch is validated as it was saved."""
         if finished := self._shared():
-            _model(runner).load_state_dict(finished["statistics"], strict=False)
+            bare_model(runner).load_state_dict(finished["statistics"], strict=False)
 
     def after_train(self, runner: Any) -> None:
         if finished := self._shared():
-            restore_calibration(_model(runner), finished, runner.work_dir)
+            restore_calibration(bare_model(runner), finished, runner.work_dir)
 
     def _shared(self) -> Checkpoint:
         """Only the first process saves, and so only it has finished."""
@@ -76,7 +77,7 @@ class FinishingHook(Hook):
         return finished[0]
 
     def _finish(self, runner: Any, checkpoint: Checkpoint, is_last: bool) -> Checkpoint:
-        model = revert_sync_batchnorm(copy.deepcopy(_model(runner)))
+        model = revert_sync_batchnorm(copy.deepcopy(bare_model(runner)))
         model.load_state_dict(model_weights(checkpoint))
         statistics, calibration = {}, None
         if is_last and runner.max_iters < self.settled_after:
@@ -93,13 +94,9 @@ class FinishingHook(Hook):
         passes = itertools.chain.from_iterable(itertools.repeat(loader, self.batches))
         for data in itertools.islice(passes, min(self.batches, 4 * len(loader))):
             if method is None or runner.cfg.get("sync_bn"):  # its norms would wait for other ranks
-                yield _model(runner).data_preprocessor(data, True)
+                yield bare_model(runner).data_preprocessor(data, True)
             else:
                 yield method.training_batch(data)
-
-
-def _model(runner: Any) -> Any:
-    return getattr(runner.model, "module", runner.model)
 
 
 def _measured_statistics(model: Any, batches: Iterator[Batch]) -> dict[str, torch.Tensor]:

@@ -4,7 +4,6 @@ from typing import Any
 
 from mmengine import dist
 from mmengine.hooks import Hook
-from mmengine.model import is_model_wrapper
 from mmengine.runner import find_latest_checkpoint
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -25,6 +24,7 @@ from ..checkpoint_format import (
 )
 from ..model_loading import check_has_head
 from ..record import Meta, describe
+from ..wrapping import bare_model
 
 
 @HOOKS.register_module()
@@ -70,13 +70,13 @@ class RunRecordHook(Hook):
         checkpoint.update(
             path=path, state_dict=model_weights(checkpoint), method_state=method_state
         )
-        restore_calibration(_model(runner), checkpoint["meta"], path)
+        restore_calibration(bare_model(runner), checkpoint["meta"], path)
         self.meta, self.loaded_from = checkpoint["meta"], Path(path)
         self.trained = TrainingSet(**checkpoint["meta"]["training_set"])
         self._saved = {"meta": self.meta, "state_dict": dict(checkpoint["state_dict"])}
 
     def before_train(self, runner: Any) -> None:
-        dataset, model = runner.train_dataloader.dataset, _model(runner)
+        dataset, model = runner.train_dataloader.dataset, bare_model(runner)
         metainfo, trained = metainfo_of(dataset), training_set_of(dataset)
         _check_setup(runner, model, metainfo)
         earlier = self.meta if runner._resume else None
@@ -137,15 +137,11 @@ class RunRecordHook(Hook):
 
     def after_train(self, runner: Any) -> None:
         """Leave the model with the weights that were saved, which averaging may have changed."""
-        model = _model(runner)
+        model = bare_model(runner)
         if self._saved is not None and self._saved["meta"].get("epoch") == runner.epoch:
             model.load_state_dict(model_weights(self._saved))
         for values in model.state_dict().values():
             dist.broadcast(values)
-
-
-def _model(runner: Any) -> Any:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 def _check_setup(runner: Any, model: Any, metainfo: dict[str, Any]) -> None:
