@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from .. import __version__
 from ..catalog import import_project, load_plugins
 from ..errors import InputError
-from . import analysis, data, deployment, runs
+from . import analysis, attacking, data, deployment, runs
 from .start_up import import_for_inference, lasting_objects
 
 _HEADLESS_OPENCV = (
@@ -23,7 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (runs, data, deployment, analysis):
+    for module in (runs, data, deployment, attacking, analysis):
         module.add_commands(commands)
     return parser
 
