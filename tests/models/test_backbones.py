@@ -86,6 +86,7 @@ def test_mean_pooling_gives_the_head_the_mean_of_its_coarsest_features(backbone)
     assert model(clouds).shape == (2, 5)
     pooled, levels, _ = model.backbone(clouds)
     assert_close(given[0], torch.cat([pooled, levels[-1].features.mean(1)], 1))
+    assert_close(model.embed({"points": clouds}), given[0])
 
 
 def test_it_can_segment_in_bfloat16(backbone):

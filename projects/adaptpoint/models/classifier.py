@@ -52,9 +52,16 @@ class Classifier(TaskModel):
 
     def classify(self, encoding: Encoding) -> Tensor:
         """The (B, classes) logits of what the backbone returned."""
+        return self.head(self._features(encoding))
+
+    def embed(self, batch: Batch) -> Tensor:
+        """The (B, C) features that the head reads, for a preprocessed batch."""
+        return self._features(self.backbone(batch["points"]))
+
+    def _features(self, encoding: Encoding) -> Tensor:
         if not self.mean_pooling:
-            return self.head(encoding.pooled)
-        return self.head(torch.cat([encoding.pooled, encoding.levels[-1].features.mean(1)], 1))
+            return encoding.pooled
+        return torch.cat([encoding.pooled, encoding.levels[-1].features.mean(1)], 1)
 
     def logits(self, batch: Batch) -> Tensor:
         return self.classify(self.backbone(batch["points"]))
