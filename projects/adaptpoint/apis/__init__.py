@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .fetching import fetch
     from .inference import PointCloudInferencer
     from .pictures import show
+    from .profiling import profile
     from .repeating import cross_validate, train_seeds
     from .reporting import report
     from .runs import test, train, write_suite
@@ -24,6 +25,7 @@ _NAMES = {
     "fetching": ("fetch",),
     "inference": ("PointCloudInferencer",),
     "pictures": ("show",),
+    "profiling": ("profile",),
     "repeating": ("cross_validate", "train_seeds"),
     "reporting": ("report",),
     "runs": ("test", "train", "write_suite"),

@@ -1,5 +1,6 @@
-"""report and show."""
+"""report, show and profile."""
 
+import json
 import os
 from argparse import Namespace
 from typing import Any
@@ -34,6 +35,14 @@ def add_commands(commands: Any) -> None:
     add("--seed", type=int, default=0, metavar="S", help="chooses the clouds")
     add_suite(parser)
 
+    parser = add_command(commands, "profile", profile)
+    add_sources(parser, "CONFIG | CHECKPOINT", "a benchmark's files are not needed")
+    add = parser.add_argument
+    add("--points", type=int, metavar="N", help="in a cloud; default: as in testing")
+    add("--batch-size", type=int, default=1, metavar="B", help="for time and memory; default: 1")
+    add("--device", metavar="D", help="default: a GPU if there is one")
+    add("--json", action="store_true", help="print one JSON object")
+
 
 def report(args: Namespace) -> None:
     """Turn results into the papers' tables: Markdown, LaTeX, CSV and an HTML page."""
@@ -57,10 +66,29 @@ def show(args: Namespace) -> None:
     """Draw clouds: a config's inputs, the corruptions, an imitator's work, and more."""
     from .. import apis
 
-    checkpoints = split_sources(args)
-    require(len(checkpoints) < 2, "show takes one checkpoint, with or without a config before it")
-    checkpoint = checkpoints[0] if checkpoints else None
+    checkpoint = _one_checkpoint(args, "show")
     out = apis.show(
         args.picture, config_from(args), args.out, checkpoint, args.count, args.seed, args.suite
     )
     print(f"Wrote {out}")
+
+
+def profile(args: Namespace) -> None:
+    """Give a model's parameters, multiply-adds, latency and peak memory."""
+    from .. import apis
+    from ..engine.devices import keep_freed_pages
+    from ..evaluation.profiling import format_profile
+
+    checkpoint = _one_checkpoint(args, "profile")
+    keep_freed_pages()
+    options = {name: getattr(args, name) for name in ("points", "batch_size", "device")}
+    costs = apis.profile(config_from(args), checkpoint, **options)
+    print(json.dumps(costs, indent=1) if args.json else format_profile(costs))
+
+
+def _one_checkpoint(args: Namespace, command: str) -> str | None:
+    checkpoints = split_sources(args)
+    require(
+        len(checkpoints) < 2, f"{command} takes one checkpoint, with or without a config before it"
+    )
+    return checkpoints[0] if checkpoints else None

@@ -13,6 +13,9 @@ from torch.torch_version import TorchVersion
 
 from . import plain, traced
 
+# Each maps an op's name and kernel to what runs in its place. `adaptpoint profile` counts by one.
+WRAPPERS: list[Callable[[str, Callable[..., Any]], Callable[..., Any]]] = []
+
 
 @functools.cache
 def _triton_works() -> bool:
@@ -54,4 +57,5 @@ def kernels_in_use(device: torch.device) -> str:
 def kernel(name: str, tensor: Tensor) -> Callable[..., Any]:
     """The op `name` for the tensor's device, or its plain form where that has no kernel."""
     chosen = traced if torch.jit.is_tracing() else backend(tensor.device.type, tensor.dtype)
-    return getattr(chosen, name, None) or getattr(plain, name)
+    function = getattr(chosen, name, None) or getattr(plain, name)
+    return WRAPPERS[-1](name, function) if WRAPPERS else function
