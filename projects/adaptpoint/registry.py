@@ -25,6 +25,7 @@ RUNNERS = _child(root.RUNNERS, "engine")
 
 # Kinds that mmengine has no registry for.
 CORRUPTIONS = Registry("corruption", scope="adaptpoint", locations=["adaptpoint.datasets"])
+ADAPTATIONS = Registry("adaptation", scope="adaptpoint", locations=["adaptpoint.evaluation"])
 SUITES = Registry("suite", scope="adaptpoint", locations=["adaptpoint.datasets"])
 
 # mmengine looks these up under the default scope, and warns where the scope has none.

@@ -85,6 +85,7 @@ def _add_scoring(parser: ArgumentParser) -> None:
         help="feed every point (default), or cut added points off",
     )
     add("--tta", action="store_true", help="vote over 12 turns about the up axis")
+    add("--adapt", metavar="NAME", help="adapt to each split while scoring: bn, tent or your own")
     add(
         "--defense",
         action="append",
@@ -112,6 +113,7 @@ def _run_config(args: Namespace, options: dict[str, Any], **overrides: Any) -> A
     keep_freed_pages()
     names = ("clean_only", "protocol", "baseline", "perturbations", "suite")
     scoring = {f"test_cfg.{name}": getattr(args, name) for name in names}
+    scoring["test_cfg.adapt.type"] = args.adapt
     detected = detect_launcher()
     launched = {"launcher": args.launcher or (None if detected == "none" else detected)}
     return config_from(

@@ -1,5 +1,6 @@
 """Metrics, baselines, and the results that they add up to."""
 
+from .adaptation import Adaptation
 from .console import format_results
 from .measuring import Measurer
 from .metrics import Accuracy
