@@ -63,6 +63,18 @@ def test_predict_sees_what_scoring_saw(trained, capsys):
     )
 
 
+def test_an_embedding_is_what_the_head_reads(trained, capsys):
+    arguments = trained / "epoch_4.pth", trained / "scans/=1+1"
+    answers = predicted(capsys, *arguments, "--embedding")
+    head = apis.PointCloudInferencer(arguments[0], "cpu").model.head
+    logits = head(torch.tensor([answer["embedding"] for answer in answers]))
+    for answer, order in zip(answers, logits.argsort(1, descending=True), strict=True):
+        assert [ranked["label"] for ranked in answer["top_k"]] == [CLASSES[n] for n in order]
+    assert len({tuple(answer["embedding"]) for answer in answers}) == 10
+    assert "with --json" in refusal(capsys, "predict", *arguments, "--embedding")
+    assert "only a part segmenter" in refusal(capsys, "predict", *arguments, "--out", "copies")
+
+
 def test_units_place_order_columns_and_up_axis_change_nothing(trained, tmp_path, capsys):
     xyz = shapes(1, 500)[0].double().numpy()
     np.savetxt(tmp_path / "a.txt", np.hstack([xyz, xyz]))

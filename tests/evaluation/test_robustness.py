@@ -102,7 +102,11 @@ def test_part_iou_conventions(convention, last, expected):
         {"label": torch.tensor([0, 1, 1])},
         [{"logits": logits, "part": torch.tensor([0, 0, 1, last])}, other, other],
     )
-    assert metric.evaluate(3) == {
+    scores = metric.evaluate(3)
+    first, _, absent, other = scores.pop("per_part").values()
+    assert (first["points"], first["IoU"]) == (2, 1 if convention == "standard" else 0.5)
+    assert (absent["IoU"], other["right"]) == (None, 8)
+    assert scores == {
         "instance_mIoU": pytest.approx((expected + 2) / 3),
         "class_mIoU": pytest.approx((expected + 1) / 2),
         "convention": convention,

@@ -40,6 +40,8 @@ def test_it_builds_and_takes_a_step(name):
         pytest.skip("needs spconv")
     cfg = load_config(name, epochs=1)
     cfg.model.head.num_classes = cfg.model.head.num_classes or 3
+    if name.endswith("_folderparts"):
+        cfg.model.head.num_parts = 5
     if "imitator" in (cfg.get("method") or {}):
         cfg.method.imitator.width = 8
     batch = {"points": shapes(2, 128), "label": torch.arange(2), "part": torch.randint(5, (2, 128))}
@@ -51,7 +53,7 @@ def test_it_builds_and_takes_a_step(name):
             PARAM_SCHEDULERS.build(
                 {"end": 1, **schedule}, default_args=dict(optimizer=optimizer, epoch_length=2)
             )
-    if not name.endswith("_folder"):
+    if "_folder" not in name:
         model.check_dataset(
             DATASETS.build({**cfg.test_dataloader.dataset, "lazy_init": True}).metainfo
         )

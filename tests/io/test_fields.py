@@ -79,7 +79,7 @@ UNNAMED = {
 
 
 def assert_whole(path, columns=None, kind=KIND):
-    xyz, _, fields = read_scan(path, columns, ("intensity", "color", "normals", "kind"))
+    xyz, _, fields, _ = read_scan(path, columns, ("intensity", "color", "normals", "kind"))
     assert np.array_equal(xyz, XYZ) and np.array_equal(fields["kind"], kind)
     for name, wanted in {"intensity": INTENSITY, "color": RGB / 255, "normals": NORMALS}.items():
         assert fields[name].dtype == np.float32
@@ -126,7 +126,7 @@ def test_a_mesh_has_outward_normals_and_its_vertices_colours(tmp_path, suffix):
     box = trimesh.creation.box((2, 2, 2))
     box.visual.vertex_colors = np.uint8(255 * (box.vertices > 0))
     box.export(tmp_path / f"a.{suffix}")
-    xyz, _, fields = read_scan(tmp_path / f"a.{suffix}", fields=["normals", "color"])
+    xyz, _, fields, _ = read_scan(tmp_path / f"a.{suffix}", fields=["normals", "color"])
     np.testing.assert_allclose((xyz * fields["normals"]).sum(1), 1, atol=1e-6)
     assert np.array_equal(fields["color"], xyz > 0)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from adaptpoint import ops
-from adaptpoint.apis.exporting import _trace
+from adaptpoint.apis.onnx_graphs import _trace
 
 
 class Searches(torch.nn.Module):
@@ -18,7 +18,7 @@ class Searches(torch.nn.Module):
 def session():
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    model = _trace(Searches(), torch.rand(400, 3))
+    model = _trace(Searches(), [torch.rand(400, 3)])
     assert {"Loop", "Scan"} <= {node.op_type for node in model.graph.node}
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 

@@ -17,6 +17,9 @@ def load_config(
     up_axis: str | None = None,
     columns: str | None = None,
     inputs: Inputs = None,
+    label_field: str | None = None,
+    parts: Sequence[str] | Mapping[Any, str] | None = None,
+    ignore_labels: Sequence[str | int] | None = None,
     work_dir: PathLike | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -36,6 +39,9 @@ def load_config(
         columns: For a folder's files that do not name x, y and z, such as "_,x,y,z".
         inputs: What the network gets besides positions: any of "size", "intensity", "color" and
             "normals".
+        label_field: For a folder of part-labelled scans, the field that holds the labels.
+        parts: The part that each label stands for, such as `{2: "ground", 5: "crown"}`.
+        ignore_labels: Those whose points are neither trained on nor scored.
         work_dir: By default `work_dirs/<config>`, with `_seed<seed>` for a seed other than 0.
         epochs: Rescales every schedule to so many.
         seed: The run's.
@@ -48,12 +54,17 @@ def load_config(
     def text(path: PathLike | None) -> str | None:
         return None if path is None else os.fspath(path)
 
+    if isinstance(parts, Mapping):  # a config's keys have to be names
+        parts = [f"{label}={name}" for label, name in parts.items()]
     overrides = Overrides(
         data_root=text(data_root),
         corrupted_root=text(corrupted_root),
         up_axis=up_axis,
         columns=columns,
         inputs=checked_inputs(inputs),
+        label_field=label_field,
+        parts=parts,
+        ignore_labels=ignore_labels,
         work_dir=text(work_dir),
         epochs=epochs,
         seed=seed,

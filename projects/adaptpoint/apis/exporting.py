@@ -1,12 +1,11 @@
-"""A classifier and all of its preprocessing as one ONNX graph."""
+"""A model and all of its preprocessing as one ONNX graph."""
 
-import io
 import json
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -15,32 +14,105 @@ from ..catalog import checkpoint_path
 from ..datasets import SyntheticShapes
 from ..errors import InputError, require
 from ..geometry.inputs import measured, split_channels, width_of
-from ..geometry.scans import y_up
+from ..geometry.scans import Sample, y_up
 from ..io.fields import usual_columns
 from ..io.files import PathLike, replacing
-from ..ops import traced
 from .inference import PointCloudInferencer
+from .onnx_graphs import Port, batched_graph, run_graph
+from .part_scoring import NO_PART, spread
 
-_TOLERANCE = 0.02  # in a class's score: a near-tie among neighbours may fall either way
+_TOLERANCE = 0.02  # in a score: a near-tie among neighbours may fall either way
 _NOVELTY_TOLERANCE = 0.1  # as a share of the novelty, or of 1 if that is more
+_POINTS_CHECKED = 0.99  # such a tie can change the few points around it by any amount
+Feed = dict[str, Tensor]
 
 
 class _OneScan(nn.Module):
-    """From an (N, 3 + M) scan to its logits, and to any `novelty` and `unknown`."""
+    """What the graph does with each (N, 3 + M) scan. A subclass is that for one task."""
 
     def __init__(self, inferencer: PointCloudInferencer, up_axis: str) -> None:
         super().__init__()
         self.model, self.inferencer, self.up_axis = inferencer.model, inferencer, up_axis
+        self.classes = inferencer.metainfo["classes"]
+        self.further_inputs: dict[str, Port] = {}
+        self.outputs: dict[str, Port] = {}
+        self.metadata: dict[str, Any] = {"classes": self.classes}
+
+    def sampled(self, finite_scan: Tensor) -> tuple[Sample, Tensor]:
+        if fields := measured(self.inferencer.inputs):
+            finite_scan = _as_read(finite_scan, fields)
+        return self.inferencer.sample_with_inputs(finite_scan[None], self.up_axis)
+
+    def feed(self, scans: Tensor) -> Feed:
+        """The graph's inputs for two check scans."""
+        return {"points": scans}
+
+    def difference(self, feed: Feed, outputs: list[Tensor]) -> Tensor:
+        """How far the graph's outputs are from the inferencer's: in a score, and in novelty."""
+        raise NotImplementedError
+
+
+class _Classifying(_OneScan):
+    def __init__(self, inferencer: PointCloudInferencer, up_axis: str) -> None:
+        super().__init__(inferencer, up_axis)
+        self.outputs = {"logits": Port(np.float32, [len(self.classes)])}
+        if self.model.calibration is not None:
+            self.outputs |= {"novelty": Port(np.float32), "unknown": Port(bool)}
 
     def forward(self, scan: Tensor) -> tuple[Tensor, ...]:
-        scan = scan[scan[:, :3].isfinite().all(1)]
-        if fields := measured(self.inferencer.inputs):
-            scan = _as_read(scan, fields)
-        _, points = self.inferencer.sample_with_inputs(scan[None], self.up_axis)
-        assessment = self.model.assess(
-            self.model.data_preprocessor(self.inferencer.as_batch(points))
-        )
-        return tuple(output[0] for output in assessment if output is not None)
+        _, points = self.sampled(scan[scan[:, :3].isfinite().all(1)])
+        batch = self.model.data_preprocessor(self.inferencer.as_batch(points))
+        return tuple(output[0] for output in self.model.assess(batch) if output is not None)
+
+    def difference(self, feed: Feed, outputs: list[Tensor]) -> Tensor:
+        logits, *others = outputs
+        _, points = self.inferencer.sample_with_inputs(feed["points"], self.up_axis)
+        scores, novelties = [], [torch.zeros(())]
+        for row, ours in enumerate(self.inferencer.outputs(points)):
+            pair = torch.stack([logits[row], ours["logits"]])
+            if others:
+                novelty = torch.stack([others[0][row], ours["novelty"]])
+                novelties.append(novelty.diff().abs()[0] / novelty[1].abs().clamp_min(1))
+                # The check shapes are unknown to most models, and faded scores always agree.
+                calibration: Any = self.model.calibration
+                pair = pair * calibration.temperature_at(novelty)[:, None]
+            scores.append(pair.softmax(1).diff(dim=0).abs().max())
+        return torch.stack([torch.stack(scores).max(), torch.stack(novelties).max()])
+
+
+class _Segmenting(_OneScan):
+    def __init__(self, inferencer: PointCloudInferencer, up_axis: str) -> None:
+        super().__init__(inferencer, up_axis)
+        self.scorer = scorer = inferencer.part_scorer
+        if len(self.classes) > 1:
+            self.further_inputs = {"category": Port(np.int64)}
+        self.outputs = {
+            "parts": Port(np.int64, ["points"]),
+            "scores": Port(np.float32, ["points", scorer.most_parts]),
+        }
+        self.metadata |= {"part_names": scorer.names, "part_labels": scorer.labels}
+
+    def forward(self, scan: Tensor, category: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        is_finite = scan[:, :3].isfinite().all(1)
+        finite = scan[is_finite]
+        sample, points = self.sampled(finite)
+        label = torch.zeros(1, dtype=torch.long) if category is None else category.reshape(1)
+        batch = self.inferencer.as_batch(points) | {"label": label}
+        scores, rows = self.scorer.on_samples(batch, sample.rows)
+        is_blank = ~is_finite[:, None]
+        xyz = scan[:, :3].masked_fill(is_blank, 0)
+        scores = spread(scores[0], finite[:, :3].index_select(0, rows[0]), xyz)
+        return scores.argmax(1).masked_fill(~is_finite, NO_PART), scores.masked_fill(is_blank, 0)
+
+    def feed(self, scans: Tensor) -> Feed:
+        categories = torch.tensor([0, len(self.classes) - 1])
+        return {"points": scans} | dict.fromkeys(self.further_inputs, categories)
+
+    @torch.no_grad()
+    def difference(self, feed: Feed, outputs: list[Tensor]) -> Tensor:
+        ours = torch.stack([self(*inputs)[1] for inputs in zip(*feed.values(), strict=True)])
+        by_point = (outputs[1] - ours).abs().amax(2)
+        return F.pad(by_point.quantile(_POINTS_CHECKED, 1).max()[None], (0, 1))
 
 
 def _as_read(scan: Tensor, fields: Sequence[str]) -> Tensor:
@@ -58,28 +130,27 @@ def _as_read(scan: Tensor, fields: Sequence[str]) -> Tensor:
 def export(
     checkpoint: PathLike, out: PathLike, up_axis: str | None = None, float64: bool = False
 ) -> float:
-    """Write a graph from raw (batch, points, 3 + M) scans to (batch, classes) `logits`.
+    """Write a graph from raw (batch, points, 3 + M) scans to a model's answers.
 
-    The M further columns are the checkpoint's intensity, colour and normals. A calibrated model
-    also gives (batch,) `novelty` and `unknown`. The graph is written only if onnxruntime agrees
-    with PyTorch.
+    The M further columns are the checkpoint's intensity, colour and normals. A classifier gives
+    (batch, classes) `logits`, and if calibrated (batch,) `novelty` and `unknown`. A segmenter
+    gives (batch, points) `parts` and their `scores`, and takes a (batch,) `category` if it knows
+    several. The graph is written only if onnxruntime agrees with PyTorch.
 
     Args:
-        checkpoint: A classifier's, or the name of shipped weights.
+        checkpoint: A file, or the name of shipped weights.
         out: The ONNX file.
         up_axis: That of the scans that it will get; by default that of the training data.
         float64: Whether the scans are float64, as files are read, and not float32.
 
     Returns:
-        The largest difference between the two in a class's score, before calibration.
+        The largest difference between the two in a class's score, before calibration. For a
+        segmenter, what 99% of a scan's points stay within.
     """
     inferencer = PointCloudInferencer(checkpoint, "cpu")
     require(
         not (Path(out).exists() and Path(out).samefile(checkpoint_path(checkpoint))),
         f"{out}: is the checkpoint itself",
-    )
-    require(
-        not inferencer.segments, f"{checkpoint}: holds a segmenter; only classifiers are exported"
     )
     require(
         not inferencer.model.data_preprocessor.defenses,
@@ -90,24 +161,29 @@ def export(
         inferencer.model.backbone.exportable, f"{checkpoint}: {name} has operations that ONNX lacks"
     )
     up_axis = up_axis or inferencer.metainfo["up_axis"]
+    network = (_Segmenting if inferencer.segments else _Classifying)(inferencer, up_axis).eval()
     fields, count = measured(inferencer.inputs), inferencer.num_points
-    small, usual, large = (
-        _check_scans(size, fields, up_axis).to(torch.float64 if float64 else torch.float32)
+    feeds = [
+        network.feed(_check_scans(size, fields, up_axis, float64))
         for size in (count * 2 // 3, count, 5 * count)
-    )
-    network, classes = _OneScan(inferencer, up_axis).eval(), inferencer.metainfo["classes"]
+    ]
+    scans = Port(np.float64 if float64 else np.float32, ["points", width_of(fields)])
+    example = [values[0] for values in feeds[1].values()]
     try:
-        model = _over_a_batch(_trace(network, usual[0]), width_of(fields), len(classes))
+        inputs = {"points": scans} | network.further_inputs
+        model = batched_graph(network, example, inputs, network.outputs)
     except (RuntimeError, TypeError) as error:
         raise InputError(
             f"{checkpoint}: {name} cannot be exported: {str(error).splitlines()[0]}"
         ) from error
     columns = ["x", "y", "z", *(column for field in fields for column in usual_columns(field))]
-    metadata = {"classes": json.dumps(classes), "up_axis": up_axis, "columns": json.dumps(columns)}
-    for key, value in metadata.items():
-        model.metadata_props.add(key=key, value=value)
+    for key, value in (network.metadata | {"columns": columns}).items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
+    model.metadata_props.add(key="up_axis", value=up_axis)
+
     serialized = model.SerializeToString()
-    scores, novelty = _differences(serialized, inferencer, [small, usual, large], up_axis)
+    differences = map(network.difference, feeds, run_graph(serialized, feeds))
+    scores, novelty = torch.stack(list(differences)).amax(0).tolist()
     require(
         scores <= _TOLERANCE,
         f"{checkpoint}: the export's scores differ by {scores:.3f}; nothing was written",
@@ -121,86 +197,9 @@ def export(
     return scores
 
 
-def _check_scans(size: int, fields: Sequence[str], up_axis: str) -> Tensor:
+def _check_scans(size: int, fields: Sequence[str], up_axis: str, float64: bool) -> Tensor:
     """Two built-in shapes of `size` points, with made-up fields in the form that files give."""
     xyz = y_up(SyntheticShapes("test", 1, size).clouds["points"][:2], up_axis)
     made_up = {"intensity": xyz[..., :1], "color": xyz.abs(), "normals": F.normalize(xyz, dim=2)}
-    return torch.cat([xyz, *(made_up[field] for field in fields)], 2)
-
-
-def _trace(network: nn.Module, scan: Tensor) -> Any:
-    import onnx
-    import onnx.inliner
-
-    def transposed(graph: object, value: Any) -> Any:  # torch 2.1 wants a class here
-        return graph.op("Transpose", value, perm_i=[0, 2, 1])  # type: ignore[attr-defined]
-
-    written = io.BytesIO()
-    options: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # of sizes that become constants, as they should
-        torch.onnx.register_custom_op_symbolic("aten::mT", transposed, traced.OPSET)
-        torch.onnx.export(
-            network,
-            (scan,),
-            written,  # type: ignore[arg-type]
-            input_names=["scan"],
-            dynamic_axes={"scan": {0: "points"}},
-            opset_version=traced.OPSET,
-            **options,
-        )
-    model = onnx.load_from_string(written.getvalue())
-    model.functions.extend(map(onnx.parser.parse_function, traced.FUNCTIONS))
-    return onnx.inliner.inline_local_functions(model)
-
-
-def _over_a_batch(single: Any, columns: int, classes: int) -> Any:
-    """Scanning over the batch keeps its size free, and memory that of one cloud."""
-    from onnx import TensorProto, checker, helper
-
-    precision = single.graph.input[0].type.tensor_type.elem_type
-    outputs = [
-        helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", classes]),
-        helper.make_tensor_value_info("novelty", TensorProto.FLOAT, ["batch"]),
-        helper.make_tensor_value_info("unknown", TensorProto.BOOL, ["batch"]),
-    ][: len(single.graph.output)]
-    names = [output.name for output in outputs]
-    graph = helper.make_graph(
-        [helper.make_node("Scan", ["points"], names, body=single.graph, num_scan_inputs=1)],
-        "adaptpoint",
-        [helper.make_tensor_value_info("points", precision, ["batch", "points", columns])],
-        outputs,
-    )
-    model = helper.make_model(
-        graph,
-        producer_name="adaptpoint",
-        ir_version=single.ir_version,
-        opset_imports=[helper.make_opsetid("", traced.OPSET)],
-    )
-    checker.check_model(model)
-    return model
-
-
-def _differences(
-    serialized: bytes, inferencer: PointCloudInferencer, batches: list[Tensor], up_axis: str
-) -> tuple[float, float]:
-    """The largest between onnxruntime and PyTorch: in a class's score, and in novelty."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # a pool's threads spin while they wait
-    session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
-    scores, novelties = [], [torch.zeros(())]
-    for scans in batches:
-        logits, *others = map(torch.from_numpy, session.run(None, {"points": scans.numpy()}))
-        outputs = inferencer.outputs(inferencer.sample_with_inputs(scans, up_axis)[1])
-        for row, ours in enumerate(outputs):
-            pair = torch.stack([logits[row], ours["logits"]])
-            if others:
-                novelty = torch.stack([others[0][row], ours["novelty"]])
-                novelties.append(novelty.diff().abs()[0] / novelty[1].abs().clamp_min(1))
-                # The check shapes are unknown to most models, and faded scores always agree.
-                calibration: Any = inferencer.model.calibration
-                pair = pair * calibration.temperature_at(novelty)[:, None]
-            scores.append(pair.softmax(1).diff(dim=0).abs().max())
-    return torch.stack(scores).max().item(), torch.stack(novelties).max().item()
+    scans = torch.cat([xyz, *(made_up[field] for field in fields)], 2)
+    return scans.double() if float64 else scans

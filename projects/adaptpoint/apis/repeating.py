@@ -9,7 +9,7 @@ from mmengine.config import Config
 
 from ..configuration import origin_of
 from ..configuration.origin import default_work_dir, seed_of
-from ..configuration.overrides import dataset_settings
+from ..configuration.overrides import FOLDER_TYPES, dataset_settings
 from ..engine.work_folder import epoch_checkpoints
 from ..errors import require
 from ..evaluation import format_results, pooled
@@ -51,7 +51,7 @@ def cross_validate(cfg: Config, folds: int) -> Results:
     """
     require(folds > 1, f"cross-validation needs two or more folds, not {folds}")
     require(
-        all(dataset.get("type") == "ScanFolder" for dataset in dataset_settings(cfg)),
+        all(dataset.get("type") in FOLDER_TYPES for dataset in dataset_settings(cfg)),
         f"{cfg.filename}: only a folder of scans can be cross-validated",
     )
     work_dir = cfg.work_dir

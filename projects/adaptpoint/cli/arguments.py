@@ -74,12 +74,29 @@ def _add_overrides(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="what the network gets besides positions: any of size, intensity, color and normals",
     )
+    add_label_field(parser, "of part-labelled scans; default: label, part, class or classification")
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        metavar="LABEL=NAME",
+        help="the part that each label stands for, such as 2=ground; default: its own name",
+    )
+    parser.add_argument(
+        "--ignore-labels",
+        nargs="+",
+        metavar="LABEL",
+        help="neither train on nor score their points",
+    )
     add_options(parser)
     add_imports(parser)
 
 
 def add_up_axis(parser: ArgumentParser, meaning: str) -> None:
     parser.add_argument("--up-axis", choices=("x", "y", "z"), type=str.lower, help=meaning)
+
+
+def add_label_field(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--label-field", metavar="NAME", help=f"the field for the labels {meaning}")
 
 
 def add_columns(parser: ArgumentParser) -> None:
@@ -130,6 +147,9 @@ def config_from(args: Namespace, options: dict[str, Any] | None = None, **overri
         up_axis=args.up_axis,
         columns=args.columns,
         inputs=args.inputs,
+        label_field=args.label_field,
+        parts=args.parts,
+        ignore_labels=args.ignore_labels,
         options=(args.cfg_options or {}) | given,
         **overrides,
     )

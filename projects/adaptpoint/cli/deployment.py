@@ -10,7 +10,7 @@ from typing import Any
 
 from ..catalog import checkpoint_path
 from ..errors import require
-from .arguments import add_columns, add_command, add_imports, add_up_axis
+from .arguments import add_columns, add_command, add_imports, add_label_field, add_up_axis
 
 _TABLE_COLUMNS = (
     *("file", "label", "score", "novelty", "unknown"),
@@ -27,9 +27,19 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--top-k", type=int, default=3, metavar="K", help="classes to list; default: 3"
     )
-    parser.add_argument("--category", help="for a part segmenter: what the objects are")
+    parser.add_argument("--category", help="for a part segmenter of several: what the objects are")
+    parser.add_argument(
+        "--out", metavar="D", help="for a part segmenter: a folder for labelled copies of the files"
+    )
+    add_label_field(parser, "in those copies; default: that of the training files, or label")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="let the copies replace files that are no inputs"
+    )
     parser.add_argument(
         "--json", action="store_true", help="print a list with one object for each file"
+    )
+    parser.add_argument(
+        "--embedding", action="store_true", help="with --json: the features that the head reads"
     )
     parser.add_argument(
         "--csv", metavar="FILE", help="also write a table, with a row for each file"
@@ -58,6 +68,7 @@ def predict(args: Namespace) -> int:
     from ..apis import PointCloudInferencer
     from ..progress import printable
 
+    require(args.json or not args.embedding, "--embedding is printed with --json only")
     if args.csv:
         _check_is_no_input(
             Path(args.csv), [checkpoint_path(args.checkpoint), *map(Path, args.files)]
@@ -70,6 +81,10 @@ def predict(args: Namespace) -> int:
             up_axis=args.up_axis,
             category=args.category,
             columns=args.columns,
+            embedding=args.embedding,
+            out=args.out,
+            label_field=args.label_field,
+            overwrite=args.overwrite,
         )
     if args.json:
         print(json.dumps(answers["predictions"]))
@@ -78,6 +93,8 @@ def predict(args: Namespace) -> int:
     for error in answers["errors"]:
         print(f"adaptpoint: error: {printable(error)}", file=sys.stderr)
     if args.csv:
+        copies = [Path(answer["out"]) for answer in answers["predictions"] if "out" in answer]
+        _check_is_no_input(Path(args.csv), copies)
         _write_table(args.csv, answers["predictions"])
     return 1 if answers["errors"] else 0
 
@@ -120,6 +137,8 @@ def _remark(prediction: dict[str, Any]) -> str:
     remarks += [
         f"{meaning}: {prediction[key]:,}" for key, meaning in meanings.items() if prediction[key]
     ]
+    if "out" in prediction:
+        remarks.append(f"wrote {prediction['label_field']} to {prediction['out']}")
     return f" ({'; '.join(remarks)})"
 
 
@@ -130,13 +149,15 @@ def _summary(prediction: dict[str, Any]) -> str:
         )
         return f"unknown; nearest: {ranking}" if prediction["unknown"] else ranking
     counts = Counter(prediction["parts"])
-    return ", ".join(
-        f"{name}: {counts[n]} points" for n, name in enumerate(prediction["part_names"])
-    )
+    names = prediction["part_names"]
+    if "out" in prediction:
+        pairs = zip(names, prediction["part_labels"], strict=True)
+        names = [name if name == str(label) else f"{name} ({label})" for name, label in pairs]
+    return ", ".join(f"{name}: {counts[n]} points" for n, name in enumerate(names))
 
 
 def export(args: Namespace) -> None:
-    """Write a classifier and its preprocessing as ONNX, checked against PyTorch."""
+    """Write a model and its preprocessing as ONNX, checked against PyTorch."""
     from .. import apis
 
     difference = apis.export(args.checkpoint, args.out, args.up_axis, args.float64)

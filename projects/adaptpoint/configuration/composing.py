@@ -13,7 +13,7 @@ from mmengine.config import Config
 from .. import catalog
 from ..errors import InputError, require
 from .origin import RunConfig
-from .overrides import LOADERS, Overrides
+from .overrides import DATASET_FLAGS, LOADERS, Overrides
 from .settings import is_under
 
 Settings = dict[str, Any]
@@ -56,9 +56,7 @@ def blank_config(overrides: Overrides) -> RunConfig:
     cfg = cfg.overridden(
         replace(
             overrides,
-            data_root=None,
-            up_axis=None,
-            columns=None,
+            **dict.fromkeys(DATASET_FLAGS),  # type: ignore[arg-type]
             inputs=(),
             defenses=(),
             amp=False,

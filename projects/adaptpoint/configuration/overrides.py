@@ -25,7 +25,13 @@ _FOLDER_SETTINGS = (
     "up_axis",
     "columns",
     "inputs",
+    "label_field",
+    "parts",
+    "ignore_labels",
 )
+FOLDER_TYPES = ("ScanFolder", "PartFolder")
+# The flags that stand for the datasets' option of the same name.
+DATASET_FLAGS = ("data_root", "up_axis", "columns", "label_field", "parts", "ignore_labels")
 
 # What a runner reads from a config, beyond the keys that every shipped config has.
 _OPTIONAL_KEYS = (
@@ -46,6 +52,9 @@ class Overrides:
     up_axis: str | None = None
     columns: str | None = None
     inputs: Sequence[str] = ()
+    label_field: str | None = None
+    parts: Any = None
+    ignore_labels: Any = None
     work_dir: str | None = None
     epochs: int | None = None
     seed: int | None = None
@@ -59,7 +68,7 @@ class Overrides:
         for key in self.options:
             _check_option(cfg, key)
         cfg.merge_from_dict(copy.deepcopy(dict(self.options)) | self._flags_as_options())
-        for key in ("data_root", "up_axis", "columns"):
+        for key in DATASET_FLAGS:
             if (value := getattr(self, key)) is not None:
                 _set_on_datasets(cfg, key, value)
         for dataset in dataset_settings(cfg) if self.inputs else ():
@@ -112,7 +121,7 @@ def dataset_settings(cfg: Config, loaders: Sequence[str] = LOADERS) -> Iterator[
             yield from innermost(cfg[loader].get("dataset"))
 
 
-def _set_on_datasets(cfg: Config, key: str, value: str) -> None:
+def _set_on_datasets(cfg: Config, key: str, value: Any) -> None:
     datasets = [dataset for dataset in dataset_settings(cfg) if key in dataset]
     require(datasets, f"{cfg.filename}: its dataset takes no {key.replace('_', ' ')}")
     for dataset in datasets:

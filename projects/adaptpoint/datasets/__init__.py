@@ -3,6 +3,7 @@
 from .base import CloudDataset, collate_clouds
 from .corrupting import corrupt_batch
 from .folder import ScanFolder
+from .folder_parts import PartFolder
 from .modelnet import ModelNet10, ModelNet40
 from .modelnet40_c import ModelNet40C
 from .sampling import BalancedSampler

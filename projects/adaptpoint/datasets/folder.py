@@ -65,9 +65,7 @@ class ScanFolder(CloudDataset):
     ) -> None:
         check_up_axis(up_axis)
         column_names(columns)
-        self.root = existing_folder(
-            data_root, ". Name the folder of class folders with --data-root"
-        )
+        self.root = existing_folder(data_root, ". Name the folder of scans with --data-root")
         self.name, self.up_axis, self.unit_ball = self.root.resolve().name, up_axis, unit_ball
         check_utf8(self.name, self.root)
         self.rule = SplitRule(
@@ -75,12 +73,22 @@ class ScanFolder(CloudDataset):
         )
         self.columns, self.inputs = columns, checked_inputs(inputs)
         self.directions = directions_of(self.inputs)
-        self.entries = list_entries(self.root)
+        self.entries = self.list_entries()
         self.classes = sorted({entry.label for entry in self.entries})
         require(self.classes, f"{self.root}: has no class folders with scans ({' '.join(READERS)})")
         self.is_presplit = not self.rule.draws_test_set(self.entries)
         self.trained: TrainingSet | None = None  # of the model that is to be scored
         super().__init__(split, num_points, **options)
+
+    def list_entries(self) -> list[Entry]:
+        return list_entries(self.root)
+
+    def category_of(self, entry: Entry) -> str:
+        return entry.label
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.num_points, self.up_axis, self.unit_ball, self.columns, self.inputs)
 
     @property
     def place(self) -> str:
@@ -93,8 +101,7 @@ class ScanFolder(CloudDataset):
     @functools.cached_property
     def scans(self) -> dict[Entry, Scan]:
         paths = [self.root / entry.name for entry in self.entries]
-        reading = Reading(self.num_points, self.up_axis, self.unit_ball, self.columns, self.inputs)
-        return dict(zip(self.entries, load_scans(self.root, paths, reading), strict=True))
+        return dict(zip(self.entries, load_scans(self.root, paths, self.reading), strict=True))
 
     @functools.cached_property
     def members(self) -> Members:
@@ -114,15 +121,19 @@ class ScanFolder(CloudDataset):
         """The entries that this dataset gives."""
         if self.trained is not None and self.split == "test":
             return self._to_score(self.trained)
+        self.check_learnable()
+        trained_classes = {entry.label for entry in self.members["train"]}
+        if trained_classes and (untrained := {e.label for e in self.entries} - trained_classes):
+            raise InputError(f"{self.root}: class {min(untrained)!r} has no training scans")
+        return self.members[self.split]
+
+    def check_learnable(self) -> None:
+        """Refuse a folder that leaves a model nothing to tell apart."""
         require(
             len(self.classes) > 1,
             f"{self.root}: needs two or more class folders with scans in them "
             f"({' '.join(READERS)}), but has one",
         )
-        trained_classes = {entry.label for entry in self.members["train"]}
-        if trained_classes and (untrained := {e.label for e in self.entries} - trained_classes):
-            raise InputError(f"{self.root}: class {min(untrained)!r} has no training scans")
-        return self.members[self.split]
 
     def load(self) -> Clouds:
         entries = self.chosen
@@ -131,7 +142,7 @@ class ScanFolder(CloudDataset):
         labels = {name: label for label, name in enumerate(self.classes)}
         return {
             "points": self._sampled(entries),
-            "label": torch.tensor([labels[entry.label] for entry in entries]),
+            "label": torch.tensor([labels[self.category_of(entry)] for entry in entries]),
         }
 
     def real_point_counts(self) -> list[int]:
@@ -179,7 +190,7 @@ class ScanFolder(CloudDataset):
             validated=validated,
         )
 
-    def for_model(self, trained: TrainingSet) -> "ScanFolder":
+    def check_classes_known(self, trained: TrainingSet) -> None:
         """The folder may have only some of the model's classes."""
         for label in self.classes:
             if label not in trained.classes:
@@ -192,6 +203,9 @@ class ScanFolder(CloudDataset):
                         else f"it has {', '.join(trained.classes)}"
                     )
                 )
+
+    def for_model(self, trained: TrainingSet) -> "ScanFolder":
+        self.check_classes_known(trained)
         scored = copy.copy(self)
         scored.classes, scored.trained, scored._clouds = list(trained.classes), trained, None
         vars(scored).pop("chosen", None)

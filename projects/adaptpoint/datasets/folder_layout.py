@@ -8,6 +8,7 @@ from ..io.scans import READERS, is_hidden, scan_files
 
 _SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLIT_FOLDERS |= dict.fromkeys(("val", "valid", "validation"), "val")
+SOLE_CATEGORY = "object"  # that of part-labelled scans without category folders
 
 
 class Entry(NamedTuple):
@@ -55,6 +56,22 @@ def list_entries(root: Path) -> list[Entry]:
         ]
     _check_class_folders(folders, {entry.label for entry in entries})
     return entries
+
+
+def list_part_entries(root: Path) -> list[Entry]:
+    """The scans of one category, in `root` or in its `<split>/`, or else as `list_entries`."""
+    paths = [path.relative_to(root) for path in scan_files(root)]
+    loose = [path for path in paths if len(path.parts) == 1]
+    if loose and (nested := [path for path in paths if len(path.parts) > 1]):
+        raise InputError(
+            f"{root}: has scans both loose, such as {loose[0]}, and in folders, such as "
+            f"{nested[0]}. Keep one category loose, or each in a folder, and move the rest away"
+        )
+    if loose or all(len(path.parts) == 2 and _split_of(path.parts[0]) for path in paths):
+        return [
+            Entry(path.as_posix(), SOLE_CATEGORY, _split_of(path.parent.name)) for path in paths
+        ]
+    return list_entries(root)
 
 
 def _check_class_folders(folders: list[Path], labels: set[str]) -> None:

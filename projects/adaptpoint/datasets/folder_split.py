@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError, require
 from ..io.files import PathLike, read_text, replacing
-from .folder_layout import Entry
+from .folder_layout import SOLE_CATEGORY, Entry
 
 FORMAT_VERSION = 1
 SPLIT_FILE = "split.json"
@@ -104,7 +104,8 @@ class SplitRule:
                 if split == "test"
                 else "beside its test scans, to train and to validate"
             )
-            require(len(scans) > 1, f"{root / label}: needs two or more different scans, {purpose}")
+            folder = root if label == SOLE_CATEGORY else root / label
+            require(len(scans) > 1, f"{folder}: needs two or more different scans, {purpose}")
             if split == "test" and self.fold is not None:
                 drawn.update(scans[(self.fold[0] - dealt) % self.fold[1] :: self.fold[1]])
                 dealt += len(scans)

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import zipfile
 from pathlib import Path
@@ -17,22 +18,32 @@ from ..geometry.fingerprints import scan_fingerprint
 from ..geometry.inputs import measured, with_inputs
 from ..geometry.scans import sample_scan
 from ..io.files import replacing
+from ..io.labels import read_labelled
 from ..io.scans import Columns, read_scan
 from ..io.text import Array
 from ..progress import tracked
 
 _FAULTS_SHOWN = 5
-_CACHE_VERSION = 4  # raise it whenever a file would be read or sampled otherwise
+_CACHE_VERSION = 5  # raise it whenever a file would be read or sampled otherwise
 
 
 class Reading(NamedTuple):
-    """How files become clouds. `ScanFolder` describes the fields."""
+    """How files become clouds. `ScanFolder` and `PartFolder` describe the fields."""
 
     num_points: int
     up_axis: str
     unit_ball: bool
     columns: Columns
     inputs: tuple[str, ...] = ()
+    has_labels: bool = False
+    label_field: str | None = None
+
+
+class Legend(NamedTuple):
+    """Where a file has its labels, and which occur in it, sampled or not."""
+
+    field: str
+    names: list[str]
 
 
 class Scan(NamedTuple):
@@ -41,6 +52,12 @@ class Scan(NamedTuple):
     fingerprint: Array  # of all of the scan's points
     digest: str  # of the file's bytes
     dropped: int  # rows with no finite position
+    labels: Array  # (num_points,) indices into the legend's names, or (0,) if none were read
+    legend_text: str
+
+    @property
+    def legend(self) -> Legend:
+        return Legend(*json.loads(self.legend_text))
 
 
 def load_scans(root: Path, paths: list[Path], reading: Reading) -> list[Scan]:
@@ -63,10 +80,15 @@ def load_scans(root: Path, paths: list[Path], reading: Reading) -> list[Scan]:
             faults.append(str(error))
     if scans and scans.keys() != known.keys() and is_main_process():
         _write_cache(cache, scans)
+    raise_faults(faults)
+    return list(scans.values())
+
+
+def raise_faults(faults: list[str]) -> None:
+    """Raise the first few of the messages, one for each file, if there are any."""
     if faults:
         more = [f"... {len(faults)} files in all cannot be read"] * (len(faults) > _FAULTS_SHOWN)
         raise InputError("\n".join(faults[:_FAULTS_SHOWN] + more))
-    return list(scans.values())
 
 
 def _digest(content: bytes) -> str:
@@ -74,7 +96,11 @@ def _digest(content: bytes) -> str:
 
 
 def _parse(path: Path, reading: Reading) -> Scan:
-    positions = read_scan(path, reading.columns, measured(reading.inputs))
+    fields, labels = measured(reading.inputs), None
+    if reading.has_labels:
+        positions, labels = read_labelled(path, reading.columns, fields, reading.label_field)
+    else:
+        positions = read_scan(path, reading.columns, fields)
     xyz, scan = torch.from_numpy(positions.xyz), torch.from_numpy(positions.points)
     sample = sample_scan(xyz[None], reading.num_points, reading.up_axis, reading.unit_ball)
     return Scan(
@@ -83,6 +109,8 @@ def _parse(path: Path, reading: Reading) -> Scan:
         scan_fingerprint(xyz).numpy(),
         _digest(path.read_bytes()),
         positions.dropped,
+        labels.places[sample.rows[0].numpy()] if labels else np.empty(0, np.int16),
+        json.dumps([labels.field, labels.names] if labels else ["", []]),
     )
 
 

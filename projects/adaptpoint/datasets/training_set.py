@@ -34,6 +34,7 @@ class TrainingSet:
         split: The settings that drew them.
         digests: Those of the training files' bytes, in a checkpoint of format version 1.
         validated: The names of the validation files.
+        parts: For a folder of part-labelled scans, the names of each category's parts.
     """
 
     name: str
@@ -44,6 +45,7 @@ class TrainingSet:
     split: Mapping[str, Any] | None = None
     digests: Sequence[str] = ()
     validated: Sequence[str] = ()
+    parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def as_data(self) -> dict[str, Any]:
         return asdict(self)
@@ -61,6 +63,10 @@ class TrainingSet:
         require(
             list(now.classes) == list(self.classes),
             f"{checkpoint}: was trained on other classes than those of {now.name}",
+        )
+        require(
+            now.parts == self.parts,
+            f"{checkpoint}: was trained on other parts than those of {now.name}",
         )
         known = sum(twin >= 0 for twin in find_twins(now.prints, self.prints))
         require(

@@ -15,7 +15,7 @@ from .. import catalog
 from ..configuration import RunConfig, origin_of
 from ..configuration.composing import compose, dataset_config
 from ..configuration.origin import Origin, default_work_dir, seed_of
-from ..configuration.overrides import dataset_settings, rescale_schedules
+from ..configuration.overrides import FOLDER_TYPES, dataset_settings, rescale_schedules
 from ..configuration.settings import (
     Flat,
     copy_settings,
@@ -214,13 +214,13 @@ def _with_settings(
 def _other_test_set(origin: Origin, record: Flat, meta: Meta) -> Flat:
     """The test set's settings, if the user turns to another kind of dataset than the record's."""
     kind, root = f"{_DATASET}.type", origin.overrides.data_root
-    settings = origin.defaults
+    settings, segments = origin.defaults, record.get("test_evaluator.type") == "PartIoU"
     if kind not in settings and root and _holds_class_folders(Path(root), meta):
-        settings = flatten(dataset_config("folder"))
+        settings = flatten(dataset_config("folderparts" if segments else "folder"))
     if settings.get(kind) in (None, record.get(kind)):
         return {}
     other = {k: v for k, v in settings.items() if is_under(k, _DATASET, "test_evaluator")}
-    if other[kind] == "ScanFolder":  # scans reach the model as they do in `predict`
+    if other[kind] in FOLDER_TYPES:  # scans reach the model as they do in `predict`
         form = {key: meta["dataset_meta"][key] for key in ("up_axis", "unit_ball")}
         other |= flatten({_DATASET: form | {"num_points": meta["num_points"]}})
     if inputs := meta["dataset_meta"].get("inputs"):

@@ -14,6 +14,7 @@ _SUITES = {
     "generated": "generated suite, not comparable with published scores",
 }
 _CLASSES_SHOWN = 10
+_PARTS_SHOWN = 20
 _MISTAKES_SHOWN = 5
 
 
@@ -27,6 +28,8 @@ def format_results(results: Results) -> str:
         tables.append("\n".join(_class_lines(details["per_class"])))
         if details["mistakes"]:
             tables.append("\n".join(_mistake_lines(details["mistakes"])))
+    if per_part := results["clean_details"].get("per_part"):
+        tables.append("\n".join(_part_lines(per_part)))
     return "\n\n".join(tables)
 
 
@@ -59,6 +62,20 @@ def _class_lines(per_class: dict[str, dict[str, Any]]) -> list[str]:
         shares = _percent(scores["precision"]), _percent(scores["recall"])
         rows.append([printable(name), f"{scores['samples']:,}", *shares])
     return _aligned(rows, 11)
+
+
+def _part_lines(per_part: dict[str, dict[str, Any]]) -> list[str]:
+    """Of many parts, only those with the lowest IoU."""
+    names = [name for name, scores in per_part.items() if scores["IoU"] is not None]
+    heading = "part"
+    if len(names) > _PARTS_SHOWN:
+        names = sorted(names, key=lambda name: per_part[name]["IoU"])[: _PARTS_SHOWN // 2]
+        heading = "weakest parts"
+    rows = [
+        [printable(name), f"{per_part[name]['points']:,}", _percent(per_part[name]["IoU"])]
+        for name in names
+    ]
+    return _aligned([[heading, "points", "IoU"], *rows], 11)
 
 
 def _mistake_lines(mistakes: list[dict[str, Any]]) -> list[str]:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,13 +11,15 @@ from ..registry import METRICS
 from .metrics import CloudMetric, stacked_logits
 
 CONVENTIONS = ("standard", "any_part", "present_parts")
+PartScores = dict[str, dict[str, Any]]
+_COUNTS = ("points", "predicted", "right")
 
 
 @METRICS.register_module()
 class PartIoU(CloudMetric):
     """A shape's mean IoU over parts, averaged over shapes (instance) and by category (class).
 
-    Unlabelled points are left out.
+    Unlabelled points are left out. `per_part` has each part's IoU over the points of all shapes.
 
     Args:
         convention: Under "standard", a point is given one of its category's parts, the mean is
@@ -50,16 +52,38 @@ class PartIoU(CloudMetric):
             )
 
         shared, actual = count(predicted, predicted == truth), count(truth, truth >= 0)
-        union = count(predicted, truth != UNLABELED) + actual - shared
+        named = count(predicted, truth != UNLABELED)
+        union = named + actual - shared
         ious = (shared.double() / union).where(union > 0, 1)
         counted = actual > 0 if self.convention == "present_parts" else of_category
         means = (ious * counted).sum(1) / counted.sum(1).clamp_min(1)
-        self.results.extend(zip(categories.tolist(), means.tolist(), strict=True))
+        counts = torch.stack([actual, named, shared], 2).cpu().numpy()
+        self.results.extend(zip(categories.tolist(), means.tolist(), counts, strict=True))
 
     def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
-        categories, ious = zip(*results, strict=True)
+        categories, ious, counts = zip(*results, strict=True)
         self.per_cloud = {"mIoU": np.array(ious, np.float32)}
-        return mean_ious(categories, ious) | {"convention": self.convention}
+        totals = np.sum(counts, 0)
+        names = (self.dataset_meta or {}).get("parts") or map(str, range(len(totals)))
+        details = {"convention": self.convention, "per_part": _part_scores(names, totals)}
+        return mean_ious(categories, ious) | details
+
+
+def _part_scores(names: Iterable[str], counts: Any) -> PartScores:
+    """From (parts, 3) `_COUNTS`. A part that is neither present nor predicted has no IoU."""
+    scores = {}
+    for name, row in zip(names, counts.tolist(), strict=True):
+        points, predicted, right = row
+        union = points + predicted - right
+        iou = right / union if union else None
+        scores[name] = dict(zip(_COUNTS, row, strict=True)) | {"IoU": iou}
+    return scores
+
+
+def pooled_parts(folds: Sequence[PartScores]) -> PartScores:
+    """The `per_part` of the union of several test sets."""
+    counts = [[[fold[name][key] for key in _COUNTS] for name in folds[0]] for fold in folds]
+    return _part_scores(folds[0], np.sum(counts, 0))
 
 
 def mean_ious(categories: Sequence[int], ious: Sequence[float]) -> dict[str, Any]:

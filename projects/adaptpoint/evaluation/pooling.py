@@ -15,7 +15,7 @@ from .curves import CURVE_PREFIX, as_arrays, curves_in, mean_curves
 from .diagnosis import MISTAKES_PICTURED, diagnose, wrong_rows
 from .identities import pooled_identity
 from .metrics import accuracies
-from .part_iou import mean_ious
+from .part_iou import mean_ious, pooled_parts
 from .results import (
     FILE_NAME,
     PREDICTIONS_FILE,
@@ -57,6 +57,8 @@ def pooled(folders: Sequence[PathLike], out: PathLike) -> Results:
     details = {key: value for key, value in measured[0].items() if key == "confusion"}
     if convention := first["clean_details"].get("convention"):
         details["convention"] = convention
+    if all("per_part" in fold["clean_details"] for fold in folds):
+        details["per_part"] = pooled_parts([fold["clean_details"]["per_part"] for fold in folds])
 
     results = {
         **first,

@@ -61,9 +61,13 @@ def _stored(table: Table, name: str, rows: int) -> Array:
         if parts := _columns(table, spelling):
             values = parts[0] if len(parts) == 1 else np.stack(parts, 1)
             return _one_row_each(table, name, values, rows)
+    raise InputError(f"{table.origin}: has no field {name!r}; {held_fields(table)}")
+
+
+def held_fields(table: Table) -> str:
+    """For a message about a field that is missing."""
     known = listed([*table.names, *table.others])
-    hint = f"it has {known}" if known else "its columns have no names; give them with --columns"
-    raise InputError(f"{table.origin}: has no field {name!r}; {hint}")
+    return f"it has {known}" if known else "its columns have no names; give them with --columns"
 
 
 def _columns(table: Table, wanted: Sequence[str]) -> list[Array]:

@@ -4,7 +4,7 @@ import codecs
 import re
 import shutil
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from pathlib import Path
 
@@ -20,7 +20,9 @@ from .ply import PlyFile
 from .scans import reading
 from .tables import Array, Columns
 from .text import TEXT_KINDS, TextTable
+from .text_layout import number
 
+FIELD_NAME = re.compile(r"[A-Za-z]\w{0,31}", re.ASCII)  # what every format can hold
 _LABEL = np.dtype("<i4")
 _LAS_KINDS = (".las", ".laz")
 
@@ -31,21 +33,22 @@ def write_labelled(
     labels: Array,
     field: str = "label",
     columns: Columns = None,
+    words: Sequence[str] = (),
 ) -> None:
     """Copy a scan, with one field added or replaced. The copy appears only once it is complete.
 
     Args:
-        source: a LAS, LAZ, PLY, PCD, NPZ or text file of points. It is never changed.
+        source: a LAS, LAZ, PLY, PCD, NumPy or text file. It is never changed.
         target: another file with the same extension; LAS and LAZ count as one.
         labels: (rows,) whole numbers, one for each row of the source, dropped ones included: as
-            many as `read_scan(source).measured` has flags.
+            many as `read_scan(source).measured` has flags. A PLY mesh takes one for each vertex.
         field: the labels' name. A field of that name is replaced, such as a LAS "classification".
         columns: as for `read_scan`. It tells which column of a text file without a header has that
-            name. Such a file otherwise gains a last column.
+            name. Such a file otherwise gains a last column, as a plain `.npy` array does.
+        words: if there are any, a text or NPZ file gets `words[label]` in a label's place.
     """
     source, target, labels = Path(source), Path(target), np.asarray(labels)
-    require(re.fullmatch(r"[A-Za-z]\w{0,31}", field, re.ASCII), f"{field!r} cannot name a field")
-    require(field.lower() not in ("x", "y", "z"), f"labels cannot replace the coordinate {field}")
+    check_field_name(field)
     require(
         labels.ndim == 1 and labels.dtype.kind in "iu" and (labels == labels.astype(_LABEL)).all(),
         f"{source}: its labels must be one 32-bit whole number for each point",
@@ -62,11 +65,24 @@ def write_labelled(
         )
         with replacing(target) as scratch:
             if kind in TEXT_KINDS:
-                _write_text(source, scratch, labels, field, columns)
+                _write_text(source, scratch, labels, field, columns, words)
+            elif kind == ".npz":
+                stored = np.array(words)[labels] if words else labels.astype(_LABEL)
+                _write_npz(source, scratch, stored, field)
+            elif kind == ".npy":
+                _write_npy(source, scratch, labels, field, columns)
             elif kind in _LAS_KINDS:
                 _write_las(source, scratch, labels, field, target.suffix.lower() == ".laz")
             else:
                 _WRITERS[kind](source, scratch, labels.astype(_LABEL), field)
+
+
+def check_field_name(field: str) -> None:
+    require(
+        FIELD_NAME.fullmatch(field),
+        f"{field!r} cannot name a field: it takes a letter, and up to 31 letters, digits or _",
+    )
+    require(field.lower() not in ("x", "y", "z"), f"labels cannot replace the coordinate {field}")
 
 
 def _check_rows(source: Path, labels: Array, rows: int) -> None:
@@ -114,7 +130,6 @@ def _spliced_words(lines: list[str], start: int, end: int, labels: Array) -> lis
 def _write_ply(source: Path, target: Path, labels: Array, field: str) -> None:
     file = PlyFile(source)
     require("vertex" in file.rows, f"{source}: has no points")
-    require("face" not in file.rows, f"{source}: is a mesh; only points can take labels")
     vertex = next(element for element in file.elements if element.name == "vertex")
     _check_rows(source, labels, vertex.length)
     properties, rows = vertex.properties, file.rows["vertex"]
@@ -212,7 +227,30 @@ def _write_npz(source: Path, target: Path, labels: Array, field: str) -> None:
             np.save(out, labels)
 
 
-def _write_text(source: Path, target: Path, labels: Array, field: str, columns: Columns) -> None:
+def _write_npy(source: Path, target: Path, labels: Array, field: str, columns: Columns) -> None:
+    """Named fields keep their types. A plain array widens if its own cannot hold the labels."""
+    table, old = read_numpy(source), np.load(source, allow_pickle=False)
+    _check_rows(source, labels, len(table.positions(columns)))
+    place = find_column(table.names, field)
+    if names := old.dtype.names:
+        field = field if place is None else names[place]
+        types = {name: old.dtype[name] for name in names} | {field: _LABEL}
+        new = np.empty(old.shape, list(types.items()))
+        for name in types:
+            new[name] = labels.reshape(old.shape) if name == field else old[name]
+    else:
+        fits = (labels.astype(old.dtype) == labels).all()
+        values, first = list(table.columns), len(table.columns) if place is None else place
+        values[first : first + 1] = [labels.astype(old.dtype if fits else np.float64)]
+        new = np.stack(values, 1)
+        new = new.reshape(*old.shape[:2], -1) if old.ndim == 3 and len(old) > 1 else new
+    with target.open("wb") as out:
+        np.save(out, new)
+
+
+def _write_text(
+    source: Path, target: Path, labels: Array, field: str, columns: Columns, words: Sequence[str]
+) -> None:
     """Titles, comments, line ends and the spelling of the other cells stay."""
     table = TextTable(source)
     _check_rows(source, labels, len(table.positions(columns)))
@@ -220,8 +258,12 @@ def _write_text(source: Path, target: Path, labels: Array, field: str, columns: 
     place = find_column(table.names, field)
     if place is None and table.header:
         lines[table.header.line] = _extended_header(table, field)
+    spelled = {
+        label: _as_cell(words[label], separator) if words else str(label)
+        for label in np.unique(labels).tolist()
+    }
     for (row, line), label in zip(table.rows(), labels.tolist(), strict=True):
-        lines[row] = _with_cell(line, separator, width, place, str(label))
+        lines[row] = _with_cell(line, separator, width, place, spelled[label])
 
     with source.open("rb") as file:
         head = file.read(2**16)
@@ -232,6 +274,14 @@ def _write_text(source: Path, target: Path, labels: Array, field: str, columns: 
         newline="\r\n" if b"\r\n" in head else "\n",
     ) as out:
         out.write("\n".join(lines) + "\n")
+
+
+def _as_cell(word: str, separator: str | None) -> str:
+    """One cell, which a spreadsheet does not take for a formula."""
+    if word.startswith(("=", "+", "-", "@")) and number(word) is None:
+        word = f"'{word}"
+    needs_quotes = (separator or " ") in word or '"' in word
+    return '"{}"'.format(word.replace('"', '""')) if needs_quotes else word
 
 
 def _raw_cells(line: str, separator: str | None) -> list[str]:
@@ -268,6 +318,5 @@ def _extended_header(table: TextTable, field: str) -> str:
 _WRITERS: dict[str, Callable[[Path, Path, Array, str], None]] = {
     ".ply": _write_ply,
     ".pcd": _write_pcd,
-    ".npz": _write_npz,
 }
-WRITABLE = (*_LAS_KINDS, *_WRITERS, *TEXT_KINDS)
+WRITABLE = (*_LAS_KINDS, *_WRITERS, ".npy", ".npz", *TEXT_KINDS)

@@ -44,6 +44,7 @@ class Positions(NamedTuple):
     xyz: Array  # (N, 3) float64, all finite
     measured: Array  # a flag for each row of the source: whether it is in `xyz`
     fields: Mapping[str, Array] = MappingProxyType({})
+    vertices: Array | None = None  # (V, 3), of a mesh, whose `xyz` are drawn from its faces
 
     @property
     def dropped(self) -> int:
@@ -71,11 +72,19 @@ def read_scan(path: PathLike, columns: Columns = None, fields: Sequence[str] = (
     Raises:
         InputError: naming the file and the cause, whatever is wrong with it.
     """
-    path, fields = Path(path), [fields] if isinstance(fields, str) else fields
+    names = [fields] if isinstance(fields, str) else fields
+    return read_chosen_fields(Path(path), columns, lambda table, rows: names)
+
+
+def read_chosen_fields(
+    path: Path, columns: Columns, choose: Callable[[Table, int], Sequence[str]]
+) -> Positions:
+    """`read_scan`, with the fields that `choose` names for the file's table and its row count."""
     column_names(columns)
     with reading(path) as kind:
         table = read_raw(path, columns) if kind == ".bin" else READERS[kind](path)
         xyz = table.positions(columns)
+        fields = choose(table, len(xyz))
         if table.polygons is None or not (table.polygons.sizes >= 3).any():
             return _checked(path, xyz, {name: read_field(table, name, len(xyz)) for name in fields})
         surface = sample_surface(path, xyz, table.polygons)
@@ -85,7 +94,7 @@ def read_scan(path: PathLike, columns: Columns = None, fields: Sequence[str] = (
             else read_field(table, name, len(xyz))[surface.vertices]
             for name in fields
         }
-        return _checked(path, surface.xyz, values)
+        return _checked(path, surface.xyz, values)._replace(vertices=xyz)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Registered steps for dataset pipelines and for whole batches on the device."""
 
+from .balancing import BalanceParts
 from .base import CloudTransform
 from .choices import OnSomeClouds, RandomMirror, RandomSubset
 from .conventional import (

@@ -84,8 +84,11 @@ class ConsoleHook(Hook):
         path = RunRecordHook.of(runner).checkpoint_path(runner)
         commands = [f"adaptpoint report {shlex.quote(_shown(runner.work_dir))} --out report"]
         if path and self.has_trained:
-            category = " --category CLASS" if getattr(runner.model, "segments", False) else ""
-            commands.insert(0, f"adaptpoint predict {shlex.quote(_shown(path))} FILE...{category}")
+            flags = ""
+            if getattr(runner.model, "segments", False):
+                is_sole = len(metainfo_of(runner.train_dataloader.dataset)["classes"]) == 1
+                flags = " --out labelled" if is_sole else " --category CLASS --out labelled"
+            commands.insert(0, f"adaptpoint predict {shlex.quote(_shown(path))} FILE...{flags}")
         tell("Next:", *(f"  {command}" for command in commands))
 
     def close(self) -> None:
