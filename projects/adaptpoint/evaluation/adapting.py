@@ -16,7 +16,7 @@ from ..configuration.settings import plain, spelled
 from ..datasets.base import CloudDataset, Clouds, select
 from ..errors import InputError, require
 from ..geometry.draws import fixed_permutation
-from ..models import TaskModel
+from ..models import CloudPreprocessor, TaskModel
 from ..registry import ADAPTATIONS
 from .adaptation import Adaptation, AdaptationConfig
 from .measuring import Measurement, Measurer, Step
@@ -89,12 +89,17 @@ class Adapting:
         predict = step_of(model)
         hidden = {*CLOUD_LABELS, *POINT_LABELS} - ({"label"} if model.segments else set())
 
+        preprocess = model.data_preprocessor
+        pass_on = CloudPreprocessor().to(preprocess.device)
+
         def step(data: Batch) -> Any:
-            batch = model.data_preprocessor(data)
+            batch = {key: values for key, values in preprocess(data).items() if key != "crop"}
             with torch.enable_grad():
                 adaptation.adapt(model, {k: v for k, v in batch.items() if k not in hidden})
-            model.eval()
-            return predict(data)
+            model.eval().data_preprocessor = pass_on  # the very clouds that it adapted to
+            predictions = predict(batch)
+            model.data_preprocessor = preprocess
+            return predictions
 
         return step
 
