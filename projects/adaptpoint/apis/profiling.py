@@ -18,6 +18,7 @@ from ..datasets import SyntheticShapes
 from ..engine.data_defaults import fill_in_from_data
 from ..engine.devices import default_device
 from ..engine.restoring import Restored
+from ..engine.subsets import fit_to_subset
 from ..errors import InputError, blaming, require
 from ..evaluation.profiling import Profile, measure_costs
 from ..geometry.inputs import checked_inputs, width_of
@@ -89,6 +90,7 @@ def _built(source: Config | PathLike, checkpoint: PathLike | None) -> tuple[str,
     cfg = copy.deepcopy(source)
     with blaming(cfg), DefaultScope.overwrite_default_scope("adaptpoint"):
         settle(cfg)
+        fit_to_subset(cfg)
         fill_in_from_data(cfg)
         model = MODELS.build({**cfg.model, "data_preprocessor": cfg.get("data_preprocessor", {})})
     return origin_of(cfg).name, cfg, model

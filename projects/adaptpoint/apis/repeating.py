@@ -1,4 +1,4 @@
-"""Several runs of one config: over seeds, or over folds."""
+"""Several runs: over configs, seeds or folds."""
 
 import copy
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from mmengine import dist
 from mmengine.config import Config
 
 from ..configuration import origin_of
-from ..configuration.origin import default_work_dir, seed_of
+from ..configuration.origin import default_work_dir, file_stem, seed_of
 from ..configuration.overrides import FOLDER_TYPES, dataset_settings
 from ..engine.work_folder import epoch_checkpoints
 from ..errors import require
@@ -16,6 +16,17 @@ from ..evaluation import format_results, pooled
 from ..evaluation.results import Results
 from ..progress import tell
 from .runs import train
+
+
+def in_own_folders(configs: Sequence[Config]) -> list[Config]:
+    """Copies of the configs. A work folder that several share gets `<config>/` for each."""
+    separate = copy.deepcopy(list(configs))
+    names = [file_stem(origin_of(cfg).name) for cfg in configs]
+    for cfg, name in zip(separate, names, strict=True):
+        require(names.count(name) == 1, f"two of the configs are called {name}; rename one")
+        if sum(other.work_dir == cfg.work_dir for other in configs) > 1:
+            cfg.work_dir = str(Path(cfg.work_dir, name))
+    return separate
 
 
 def train_seeds(cfg: Config, seeds: Sequence[int]) -> list[Results]:

@@ -6,6 +6,7 @@ from mmengine.evaluator import Evaluator
 from torch import nn
 
 from ..configuration import dataset_config
+from ..datasets.subsets import Classes
 from ..engine.scoring_loop import build_test_set
 from ..evaluation import Measurer, PartIoU, Scoring
 from ..evaluation.adaptation import AdaptationConfig
@@ -31,6 +32,7 @@ def score(
     seed: int | None = None,
     out: PathLike | None = None,
     adapt: AdaptationConfig | None = None,
+    classes: Classes = None,
     **options: Any,
 ) -> Results:
     """Score a module of your own, by the same path as a run's model.
@@ -50,11 +52,13 @@ def score(
         out: A folder for `results.json` and `predictions.npz`.
         adapt: A test-time adaptation, such as "bn" or `dict(type="tent", steps=1)`. It has its
             own batch size, and works on a copy of the model.
+        classes: The only classes to score, if the model's logits are those of a subset.
         **options: Those of `Scoring`, such as `suite`, `protocol` and `baseline`.
     """
     cfg = dataset_config(dataset)
-    root = {} if data_root is None else {"data_root": data_root}
-    test_set = build_test_set({**cfg.test_dataloader.dataset, **root})
+    given = {"data_root": data_root, "classes": classes}
+    given = {key: value for key, value in given.items() if value is not None}
+    test_set = build_test_set({**cfg.test_dataloader.dataset, **given})
     evaluator = Evaluator([METRICS.build(cfg.test_evaluator)])
     scoring = Scoring(test_set, None, convention_of(evaluator), corrupted_root, **options)
     segments = isinstance(evaluator.metrics[0], PartIoU)

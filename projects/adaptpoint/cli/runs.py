@@ -21,7 +21,16 @@ from .arguments import (
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "train", train)
     add_config(parser)
+    parser.add_argument("sources", nargs="*", metavar="config", help="more configs, run in turn")
     _add_scoring(parser)
+    _add_classes(parser, "train and score on")
+    parser.add_argument("--shots", type=int, metavar="K", help="train on K clouds of each class")
+    parser.add_argument(
+        "--subset-seed",
+        type=int,
+        metavar="S",
+        help="draws N classes (default: 0) and the shots (default: the run's seed)",
+    )
     parser.add_argument(
         "--epochs", type=int, metavar="N", help="rescale every schedule to N epochs"
     )
@@ -53,6 +62,7 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "test", test)
     add_sources(parser, "[CONFIG] CHECKPOINT", "the checkpoint has its own settings")
     _add_scoring(parser)
+    _add_classes(parser, "score")
 
     parser = add_command(commands, "convert", convert)
     add_config(parser)
@@ -65,6 +75,21 @@ def add_commands(commands: Any) -> None:
     )
     add_options(parser)
     add_imports(parser)
+
+
+def _add_classes(parser: ArgumentParser, verb: str) -> None:
+    parser.add_argument(
+        "--classes",
+        metavar="LIST|N",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        help=f"{verb} only these classes or categories, such as chair,table; or N drawn ones",
+    )
+
+
+def _on_dataset(args: Namespace, loader: str, **settings: Any) -> None:
+    """Adds to `--cfg-options`, where 0 is a value too."""
+    given = {f"{loader}.dataset.{key}": v for key, v in settings.items() if v is not None}
+    args.cfg_options = (args.cfg_options or {}) | given
 
 
 def _add_scoring(parser: ArgumentParser) -> None:
@@ -130,6 +155,7 @@ def _run_config(args: Namespace, options: dict[str, Any], **overrides: Any) -> A
 def train(args: Namespace) -> None:
     """Train a model, then score its last checkpoint under corruption."""
     from .. import apis
+    from ..apis.repeating import in_own_folders
 
     require(args.seed is None or not args.seeds, "give --seed or --seeds, not both")
     options = {
@@ -139,13 +165,24 @@ def train(args: Namespace) -> None:
         "auto_scale_lr.enable": args.auto_scale_lr,
         "train_dataloader.dataset.val_share": args.val_share,
     }
-    cfg = _run_config(args, options, epochs=args.epochs, seed=args.seed, amp=args.amp)
-    if args.seeds:
-        apis.train_seeds(cfg, args.seeds)
-    elif args.folds is not None:
-        apis.cross_validate(cfg, args.folds)
-    else:
-        apis.train(cfg)
+    seeds = dict.fromkeys(("class_seed", "shot_seed"), args.subset_seed)
+    require(
+        args.subset_seed is None or args.shots is not None or isinstance(args.classes, int),
+        "--subset-seed goes with --shots, or with a number of --classes",
+    )
+    _on_dataset(args, "train_dataloader", classes=args.classes, shots=args.shots, **seeds)
+    overrides = {"epochs": args.epochs, "seed": args.seed, "amp": args.amp}
+    configs = [
+        _run_config(Namespace(**vars(args) | {"config": name}), options, **overrides)
+        for name in (args.config, *args.sources)
+    ]
+    for cfg in in_own_folders(configs):
+        if args.seeds:
+            apis.train_seeds(cfg, args.seeds)
+        elif args.folds is not None:
+            apis.cross_validate(cfg, args.folds)
+        else:
+            apis.train(cfg)
 
 
 def test(args: Namespace) -> None:
@@ -154,6 +191,7 @@ def test(args: Namespace) -> None:
 
     checkpoints = split_sources(args)
     require(len(checkpoints) == 1, "test takes one checkpoint, with or without a config before it")
+    _on_dataset(args, "test_dataloader", classes=args.classes)
     apis.test(_run_config(args, {}), checkpoints[0])
 
 

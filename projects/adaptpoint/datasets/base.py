@@ -25,6 +25,7 @@ from ..io.files import PathLike
 from ..io.hdf5 import read_clouds
 from ..pipelines import Steps, compose
 from ..registry import FUNCTIONS
+from .subsets import Classes, Parts, Subset, chosen_classes, renumbered
 from .training_set import Identities, TrainingSet
 
 Clouds = Batch  # a whole split: a tensor for each key, and any declarations
@@ -45,6 +46,12 @@ class CloudDataset(Dataset):
             follow their points through every transform. None keeps the class attribute.
         directions: the first channel in `points` of each 3-vector that turns with the cloud, such
             as `(3,)` for normals after xyz. None keeps the class attribute.
+        classes: the names of the only classes to keep, or a number of them to draw. They and their
+            parts are numbered anew, in the dataset's order. `load` still gives all.
+        class_seed: draws them.
+        shots: how many clouds of each class the split "train" keeps. Other splits keep all.
+        shot_seed: draws them. None takes `run_seed`.
+        run_seed: a run with shots sets this to its own, so each seed has other clouds.
     """
 
     name: str
@@ -57,6 +64,8 @@ class CloudDataset(Dataset):
     is_published = False  # whether others have fixed its split
     point_keys: Sequence[str] = ()
     directions: Sequence[int] = ()
+    subset: Subset | None = None
+    loads_subset = False  # whether `load` and `parts` keep to the subset by themselves
 
     def __init__(
         self,
@@ -66,6 +75,11 @@ class CloudDataset(Dataset):
         lazy_init: bool = False,
         point_keys: Sequence[str] | None = None,
         directions: Sequence[int] | None = None,
+        classes: Classes = None,
+        class_seed: int = 0,
+        shots: int | None = None,
+        shot_seed: int | None = None,
+        run_seed: int = 0,
     ) -> None:
         require(
             split in self.splits, f"split must be one of {', '.join(self.splits)}, not {split!r}"
@@ -78,8 +92,47 @@ class CloudDataset(Dataset):
             self.directions = directions
         self.pipeline = compose(pipeline)
         self._clouds: Clouds | None = None
+        shots = shots if split == "train" else None
+        if classes is not None or shots is not None:
+            kept = chosen_classes(classes, self.classes, class_seed, self.name)
+            seed = run_seed if shot_seed is None else shot_seed
+            self._keep(Subset(self.name, list(self.classes), kept, shots, seed))
         if not lazy_init:
             self.full_init()
+
+    def _keep(self, subset: Subset) -> None:
+        self.subset, self.name = subset, subset.title
+        self._every_part: Parts = {} if self.loads_subset else self.parts
+        self._number_by(subset.classes)
+        if subset.drops_classes:
+            self.benchmark = None  # its published baseline is that of all classes
+
+    def _number_by(self, classes: Sequence[str]) -> None:
+        self.classes, self._clouds = list(classes), None
+        if self._every_part:
+            self.parts = {name: self._every_part[name] for name in classes}
+
+    @property
+    def whole(self) -> "CloudDataset":
+        """The dataset whose classes the files have: this one, or that of which it is a subset."""
+        if self.subset is None or self.loads_subset:
+            return self
+        whole = copy.copy(self)
+        whole.name, whole.subset = self.subset.name, None
+        whole._number_by(self.subset.every_class)
+        return whole
+
+    def rows_kept(self, clouds: Clouds, classes: Sequence[str]) -> list[int]:
+        """Which clouds belong to the subset. `classes` are the names of their labels."""
+        names = [classes[label] for label in clouds["label"].tolist()]
+        return list(range(len(names))) if self.subset is None else self.subset.rows(names)
+
+    def narrowed(self, clouds: Clouds, classes: Sequence[str]) -> Clouds:
+        """Those clouds, with this dataset's numbering."""
+        if self.subset is None:
+            return clouds
+        rows = self.rows_kept(clouds, classes)
+        return renumbered(clouds, rows, classes, self.classes, self._every_part)
 
     def load(self) -> Clouds:
         raise NotImplementedError
@@ -90,7 +143,9 @@ class CloudDataset(Dataset):
 
     def full_init(self) -> Clouds:
         if self._clouds is None:
-            self._clouds = self._with_declarations(self.load())
+            whole = self.whole
+            clouds = self._with_declarations(whole.load())
+            self._clouds = clouds if whole is self else self.narrowed(clouds, whole.classes)
         return self._clouds
 
     @property
@@ -117,6 +172,8 @@ class CloudDataset(Dataset):
         }
         if self.parts:
             metainfo |= {"parts": self.part_names, "part_owners": self.part_owners}
+        if self.subset is not None and self.subset.shots:
+            metainfo["shots"] = self.subset.shots
         for name, entries in declarations(self._clouds or self.declarations).items():
             metainfo[name] = list(entries)
         return metainfo
@@ -176,8 +233,13 @@ class CloudDataset(Dataset):
 
     def for_model(self, trained: TrainingSet) -> "CloudDataset":
         """The clouds to score a model on, with its numbering of the classes."""
-        self.check_classes(trained)
-        return self
+        subset, scored = self.subset, self
+        if subset and {*subset.classes} < {*trained.classes} <= {*subset.every_class}:
+            scored = copy.copy(self)  # the model still chooses among all of its classes
+            scored._number_by(trained.classes)
+            scored.name = f"{self.name}, among {len(trained.classes)} classes"
+        scored.check_classes(trained)
+        return scored
 
     def record(self, folder: PathLike) -> None:
         """Leave in a run's folder whatever it takes to load the same data again."""

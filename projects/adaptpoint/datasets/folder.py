@@ -19,6 +19,7 @@ from .base import CloudDataset, Clouds
 from .folder_layout import Entry, check_utf8, list_entries
 from .folder_split import Members, SplitRule, write_split
 from .scan_cache import Reading, Scan, load_scans
+from .subsets import Subset
 from .training_set import Identities, TrainingSet
 
 
@@ -46,6 +47,8 @@ class ScanFolder(CloudDataset):
     """
 
     splits = ("train", "val", "test")
+    loads_subset = True
+    _of_other_classes: frozenset[str] = frozenset()  # the files that a subset leaves out
 
     def __init__(
         self,
@@ -110,7 +113,18 @@ class ScanFolder(CloudDataset):
         originals: list[int] = []
         for number, twin in enumerate(find_twins(prints, prints)):
             originals.append(originals[twin] if 0 <= twin < number else number)
-        return self.rule.divide(dict(zip(self.entries, originals, strict=True)), self.root)
+        members = self.rule.divide(dict(zip(self.entries, originals, strict=True)), self.root)
+        if self.subset is not None and self.subset.shots:
+            rows = self.subset.rows([entry.label for entry in members["train"]])
+            members["train"] = [members["train"][row] for row in rows]
+        return members
+
+    def _keep(self, subset: Subset) -> None:
+        super()._keep(subset)
+        self._of_other_classes = frozenset(
+            entry.name for entry in self.entries if entry.label not in subset.classes
+        )
+        self.entries = [entry for entry in self.entries if entry.label in subset.classes]
 
     @property
     def has_validation(self) -> bool:
@@ -180,6 +194,7 @@ class ScanFolder(CloudDataset):
         names, prints, _ = self.identities()
         held_out = None if self.is_presplit else [entry.name for entry in self.members["test"]]
         validated = [entry.name for entry in self.members["val"]]
+        used = {entry for entries in self.members.values() for entry in entries}
         return TrainingSet(
             self.name,
             self.classes,
@@ -187,6 +202,7 @@ class ScanFolder(CloudDataset):
             names,
             held_out,
             self.rule.as_data(),
+            unused=[entry.name for entry in self.entries if entry not in used],
             validated=validated,
         )
 
@@ -218,14 +234,15 @@ class ScanFolder(CloudDataset):
         held = trained.holds(self._identities(self.entries))
         unseen = [entry for entry, is_held in zip(self.entries, held, strict=True) if not is_held]
         seen_names = {entry.name for entry in self.entries} - {entry.name for entry in unseen}
-        if len(seen_names.intersection(trained.files)) <= len(trained.files) / 2:
+        files = set(trained.files) - self._of_other_classes
+        if len(seen_names & files) <= len(files) / 2:
             return self.entries
         if self.is_presplit or trained.split not in (None, self.rule.as_data()):
             return self.members["test"]
         if trained.held_out is None:
             return unseen
         held_out = set(trained.held_out)
-        known = held_out.union(trained.validated)
+        known = held_out.union(trained.validated, trained.unused)
         if new := [entry for entry in unseen if entry.name not in known]:
             tell(
                 f"{len(new)} scans, such as {new[0].name}, came after training and are not scored. "

@@ -138,8 +138,10 @@ class StoredSuite(Suite):
             self.mark.get("format_version", 0) <= FORMAT_VERSION,
             f"{paths[0]}: was written by a newer adaptpoint; upgrade to read it",
         )
+        is_own = self.mark.get("classes") == list(dataset.classes)
+        self.stored = dataset if is_own else dataset.whole  # has the classes of the files
         require(
-            not self.mark or self.mark["classes"] == list(dataset.classes),
+            not self.mark or self.mark["classes"] == list(self.stored.classes),
             f"{paths[0]}: was generated for other classes than those of {dataset.name}",
         )
         super().__init__(dataset, self.kind, self.load(CLEAN), self.mark.get("seed"))
@@ -161,18 +163,26 @@ class StoredSuite(Suite):
     def identity(self) -> str:
         if not self.mark:
             return super().identity
-        identity = self.mark["identity"]
+        identity, subset = self.mark["identity"], self.dataset.subset
+        if subset is not None and list(subset.classes) != self.mark["classes"]:
+            among = f"among {len(self.dataset.classes)} classes"
+            identity += f", only {', '.join(subset.classes)}, {among}"
         stored_kind = self.mark.get("kind", DEFAULT_SUITE)
         return identity if stored_kind == self.kind.name else f"{identity}, only {self.kind.name}"
 
     def identities(self) -> Identities:
         if stored := self.mark.get("clouds"):
-            return Identities(stored["names"], torch.tensor(stored["prints"]))
+            rows = self.dataset.rows_kept(self._read(CLEAN), self.stored.classes)
+            names = [stored["names"][row] for row in rows]
+            return Identities(names, torch.tensor(stored["prints"])[rows])
         return CloudDataset.identities(self.dataset.with_clouds(self.clean))
 
     def load(self, split: Split) -> Clouds:
+        return self.dataset.narrowed(self._read(split), self.stored.classes)
+
+    def _read(self, split: Split) -> Clouds:
         path = self.folder / self.kind.file_name(split)
-        return self.kind.read(path, self.dataset, is_official=not self.mark)
+        return self.kind.read(path, self.stored, is_official=not self.mark)
 
 
 def open_suite(

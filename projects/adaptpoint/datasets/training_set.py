@@ -32,6 +32,7 @@ class TrainingSet:
         files: For a folder of scans, the names of the training files.
         held_out: The names of the files that were drawn for testing, if they are known.
         split: The settings that drew them.
+        unused: The names of the files that a few-shot run left out of its training set.
         digests: Those of the training files' bytes, in a checkpoint of format version 1.
         validated: The names of the validation files.
         parts: For a folder of part-labelled scans, the names of each category's parts.
@@ -43,6 +44,7 @@ class TrainingSet:
     files: Sequence[str] = ()
     held_out: Sequence[str] | None = None
     split: Mapping[str, Any] | None = None
+    unused: Sequence[str] = ()
     digests: Sequence[str] = ()
     validated: Sequence[str] = ()
     parts: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -82,7 +82,8 @@ def describe(
         **facts: What else sets the run apart from one with the same config.
     """
     origin, flat = origin_of(cfg), recorded(flatten(cfg))
-    recipe = {key: value for key, value in flat.items() if key != SEED and not is_incidental(key)}
+    seeds = [SEED, *(key for key in flat if key.endswith(".run_seed"))]
+    recipe = {k: value for k, value in flat.items() if k not in seeds and not is_incidental(k)}
     recipe = plain(
         {key: value for key, value in (recipe | facts).items() if not is_unset(key, value)}
     )
@@ -125,6 +126,7 @@ def provenance(meta: Meta, cfg: Config) -> dict[str, Any]:
         "config": meta["config_name"],
         "recipe": meta.get("recipe"),
         **{key: meta.get(key) for key in ("seed", "epoch", "max_epochs")},
+        "shots": meta["dataset_meta"].get("shots"),
         "settings": json.loads(json.dumps(meta.get("recipe_settings", {}), default=str)),
         "changes": json.loads(json.dumps(plain(_changes(meta, cfg)), default=str)),
     }

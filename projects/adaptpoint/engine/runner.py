@@ -23,6 +23,7 @@ from .hooks.record import RunRecordHook
 from .launching import join_job
 from .optim import distribute
 from .resumable_runner import ResumableRunner, resumed_config
+from .subsets import fit_to_subset
 from .work_folder import locked
 
 _DEPRECATIONS = ('"FileClient"', '"HardDisk')  # mmengine's warnings to itself
@@ -41,6 +42,7 @@ class AdaptPointRunner(ResumableRunner):
         with blaming(cfg):
             settle(cfg)
             cfg = resumed_config(cfg)
+            fit_to_subset(cfg)
             fill_in_from_data(cfg)
             return super().from_cfg(cfg)
 

@@ -107,6 +107,8 @@ def _protocol_lines(results: Results) -> list[str]:
         lines.append(f"Protocol {results['protocol']}: {_PROTOCOLS[results['protocol']]}")
     if repeated := results.get("samples_trained_on"):
         lines.append(f"{repeated} of these clouds are in the benchmark's training set too")
+    if shots := results.get("shots"):
+        lines.append(f"{shots}-shot: trained on so many clouds of each class")
     if results.get("test_time"):
         lines.append(f"At test time: {', '.join(results['test_time'])}")
     if changes := results.get("changes"):

@@ -34,7 +34,7 @@ _NUMBER = int | float
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("protocol", "suite", "suite_identity", "metric", "dataset"), str),
     **dict.fromkeys(("config", "recipe", "checkpoint", "rounding"), str | None),
-    **dict.fromkeys(("seed", "epoch", "max_epochs"), int | None),
+    **dict.fromkeys(("seed", "epoch", "max_epochs", "shots"), int | None),
     **dict.fromkeys(("mOA", "mCE", "RmCE"), _NUMBER | None),
     **dict.fromkeys(("CE", "RCE", "baseline", "error_rates"), dict | None),
     **dict.fromkeys(

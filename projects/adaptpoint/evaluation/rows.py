@@ -81,7 +81,8 @@ def rows_of(runs: list[Results]) -> list[Row]:
 
 
 def _label(run: Results) -> str:
-    parts = [str(run.get("config") or "unnamed"), *map(str, run.get("test_time", ()))]
+    shots = f", {run['shots']}-shot" if run.get("shots") else ""
+    parts = [f"{run.get('config') or 'unnamed'}{shots}", *map(str, run.get("test_time", ()))]
     checkpoint, epoch = run.get("checkpoint") or "", run.get("epoch")
     if checkpoint.startswith("best_"):  # each seed's best may come from another epoch
         parts.append(checkpoint.partition("_epoch_")[0].replace("_", " "))
