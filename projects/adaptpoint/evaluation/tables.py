@@ -19,8 +19,16 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
-    "±": r"$\pm$",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
 }
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi"
+_GREEK += " pi rho sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Pi Sigma Phi Omega"
+_SYMBOLS = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΠΣΦΩ", _GREEK.split(), strict=True))
+_SYMBOLS |= {"±": "pm", "≤": "leq", "≥": "geq", "≈": "approx", "→": "to", "†": "dagger"}
+_LATEX |= {char: f"$\\{name}$" for char, name in _SYMBOLS.items()}
+# What pdfLaTeX cannot set without further packages, such as Chinese or an ogonek.
+_BEYOND_PDFLATEX = re.compile("[^ -~°×–—‘’“”…À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿĆćČ-ďĚěĞğİıŁ-ńŇňŐ-œŘ-śŞ-šŤťŮ-űŹ-ž]")
 
 
 def _markdown(text: str) -> str:
@@ -34,7 +42,13 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     escaped = printable(text).translate(str.maketrans(_LATEX))  # type: ignore[arg-type]
-    return re.sub(r"(?<!\S)-(?=\d)", "$-$", escaped)
+    escaped = _BEYOND_PDFLATEX.sub(_by_engine, escaped)
+    return re.sub(r"-(?=-)", "-{}", re.sub(r"(?<!\S)-(?=\d)", "$-$", escaped))
+
+
+def _by_engine(char: re.Match[str]) -> str:
+    """The character under XeLaTeX and LuaLaTeX, and its code under pdfLaTeX, which would stop."""
+    return rf"\ifdefined\Umathcode {char[0]}\else{{}}(U+{ord(char[0]):04X})\fi{{}}"
 
 
 def as_html(text: object) -> str:
