@@ -6,6 +6,7 @@ from types import ModuleType
 from .errors import InputError
 
 _INSTALL = {
+    "wandb": "pip install wandb",
     "spconv": 'pip install ".[spconv]", in the adaptpoint checkout',
     "mmdet3d": "pip install mmdet3d==1.4.0, beside the compiled mmcv 2.1 (see docs/extending.md)",
 }

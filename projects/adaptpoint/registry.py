@@ -22,6 +22,7 @@ OPTIM_WRAPPERS = _child(root.OPTIM_WRAPPERS, "engine")
 OPTIM_WRAPPER_CONSTRUCTORS = _child(root.OPTIM_WRAPPER_CONSTRUCTORS, "engine")
 PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS, "engine")
 RUNNERS = _child(root.RUNNERS, "engine")
+VISBACKENDS = _child(root.VISBACKENDS, "engine")
 
 # Kinds that mmengine has no registry for.
 CORRUPTIONS = Registry("corruption", scope="adaptpoint", locations=["adaptpoint.datasets"])
@@ -31,5 +32,4 @@ SUITES = Registry("suite", scope="adaptpoint", locations=["adaptpoint.datasets"]
 # mmengine looks these up under the default scope, and warns where the scope has none.
 EVALUATOR = _child(root.EVALUATOR)
 LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
-VISBACKENDS = _child(root.VISBACKENDS)
 VISUALIZERS = _child(root.VISUALIZERS)

@@ -13,6 +13,7 @@ from ..datasets import GeneratedSuite
 from ..datasets.suite_kinds import DEFAULT_SUITE, suite_kind
 from ..engine import AdaptPointRunner
 from ..engine.checkpoint_format import read_checkpoint
+from ..engine.dashboards import kept_open
 from ..engine.launching import join_job
 from ..engine.reconciling import for_scoring
 from ..engine.scoring_loop import build_test_set
@@ -41,7 +42,8 @@ def train(cfg: Config) -> Results:
     _join_job(cfg)
     with locked(cfg.work_dir):
         runner = AdaptPointRunner.from_cfg(cfg)
-        runner.train()
+        with kept_open(runner.visualizer):
+            runner.train()
         return runner.test()
 
 

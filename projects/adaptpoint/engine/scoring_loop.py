@@ -24,6 +24,7 @@ from ..evaluation.results import Results, write_scoring
 from ..pipelines import name_of_step
 from ..progress import tell
 from ..registry import DATASETS, LOOPS, MODELS
+from .dashboards import log_scores
 from .hooks.record import RunRecordHook
 from .record import provenance
 from .wrapping import bare_model
@@ -101,9 +102,7 @@ class RobustnessLoop(TestLoop):
         if adapting := self._adapting():
             measure = adapting.measurer(self._step_of, scoring.dataset, self.evaluator)
             clean = scoring.dataset.with_clouds(scoring.suite.clean)
-            self.dataloader = DataLoader(
-                clean, adapting.adaptation.batch_size
-            )  # hooks read its size
+            self.dataloader = DataLoader(clean, adapting.adaptation.batch_size)  # for its length
             described = adapting.added_to(described)
         else:
             step = self._step_of(runner.model)
@@ -119,6 +118,7 @@ class RobustnessLoop(TestLoop):
             # The copy beside the log outlives the next scoring in this folder.
             write_scoring(results, predictions, runner.log_dir)
             path = write_scoring(results, predictions, runner.work_dir)
+            log_scores(runner.visualizer, results)
             tell("", *format_results(results).splitlines(), "", f"Wrote {path}")
         runner.call_hook("after_test")
         return results
