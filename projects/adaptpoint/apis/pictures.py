@@ -25,6 +25,7 @@ from ..errors import InputError, blaming, require
 from ..geometry.corruptions import ADDED, SEVERITIES, corrupt, run_corruption
 from ..geometry.frames import normalize
 from ..io.files import PathLike, replacing
+from ..models import Classifier
 from ..registry import MODELS
 from ..transforms import PointWOLF, RSMix
 from ..visualization.clouds import (
@@ -39,6 +40,7 @@ from ..visualization.clouds import (
     two_colors,
 )
 from .config import load_config
+from .feature_picture import feature_picture
 
 _CLOUDS_IN_A_DENSITY = 256
 _HEAT_SPREAD = 0.12  # of the unit ball's radius
@@ -49,8 +51,11 @@ _RECIPE = {"inputs": ["data_preprocessor"], "imitator": ["method"], "spread": ["
 class _Scene:
     """Some of a config's test clouds, of as many classes as can be."""
 
-    def __init__(self, cfg: Config, restored: Restored | None, count: int, suite: str) -> None:
+    def __init__(
+        self, cfg: Config, restored: Restored | None, count: int, suite: str, severity: int
+    ) -> None:
         self.restored, self.suite = restored, suite_kind(suite)
+        self.count, self.severity = count, severity
         if restored is not None:
             self.dataset, self.preprocessor = restored.test_set(), restored.model.data_preprocessor
         else:
@@ -199,9 +204,15 @@ def _spread(scene: _Scene) -> Figure:
     return draw_densities(clouds)
 
 
+def _features(scene: _Scene) -> Figure:
+    model = scene.trained().model
+    require(isinstance(model, Classifier), f"{scene.trained().path}: holds no classifier")
+    return feature_picture(model, scene.dataset, scene.count, scene.suite, scene.severity)
+
+
 _PICTURES: dict[str, Callable[[_Scene], Figure]] = {
     draw.__name__[1:]: draw
-    for draw in (_inputs, _corruptions, _imitator, _rsmix, _parts, _saliency, _spread)
+    for draw in (_inputs, _corruptions, _imitator, _rsmix, _parts, _saliency, _spread, _features)
 }
 
 
@@ -213,17 +224,21 @@ def show(
     count: int = 6,
     seed: int = 0,
     suite: str | None = None,
+    severity: int | None = None,
 ) -> Path:
     """Draw test clouds into an image file, whose path is returned.
 
     Args:
-        kind: "inputs", "corruptions", "imitator", "rsmix", "parts", "saliency" or "spread".
+        kind: "inputs", "corruptions", "imitator", "rsmix", "parts", "saliency", "spread" or
+            "features".
         cfg: From `load_config`; or None, with a checkpoint.
         out: A .png, .jpg, .svg or .pdf; by default `<kind>.png` in the work folder.
         checkpoint: Gives the settings, and the networks that some pictures need.
-        count: How many clouds.
+        count: How many clouds, or for "features" how many classes.
         seed: Chooses them.
-        suite: For "corruptions", a suite's name or those of corruptions with commas between them.
+        suite: For "corruptions" and "features", a suite's name or those of corruptions with commas
+            between them.
+        severity: For "features", from 1 to 5. By default 5.
     """
     require(cfg is not None or checkpoint, "a picture needs a config or a checkpoint")
     cfg, restored = load_config(None) if cfg is None else cfg, None
@@ -233,7 +248,11 @@ def show(
     out = Path(out or Path(cfg.work_dir, f"{kind}.png"))
     require(kind in _PICTURES, f"the picture must be one of {', '.join(_PICTURES)}, not {kind!r}")
     require(0 < count <= 32, f"count must lie between 1 and 32, not {count}")
-    require(suite is None or kind == "corruptions", f"the picture {kind!r} takes no suite")
+    require(
+        suite is None or kind in ("corruptions", "features"), f"the picture {kind!r} takes no suite"
+    )
+    require(severity is None or kind == "features", f"the picture {kind!r} takes no severity")
+    require(severity in (None, *SEVERITIES), f"severity must lie between 1 and 5, not {severity}")
     suffix = out.suffix.lower()[1:]
     require(
         suffix in ("png", "jpg", "jpeg", "svg", "pdf"),
@@ -241,7 +260,8 @@ def show(
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        figure = _PICTURES[kind](_Scene(cfg, restored, count, suite or DEFAULT_SUITE))
+        scene = _Scene(cfg, restored, count, suite or DEFAULT_SUITE, severity or SEVERITIES[-1])
+        figure = _PICTURES[kind](scene)
     with replacing(out) as scratch:
         figure.savefig(scratch, format=suffix)
     return out

@@ -8,7 +8,16 @@ from typing import Any
 from ..errors import require
 from .arguments import add_command, add_sources, add_suite, config_from, split_sources
 
-_PICTURES = ("inputs", "corruptions", "imitator", "rsmix", "parts", "saliency", "spread")
+_PICTURES = (
+    "inputs",
+    "corruptions",
+    "imitator",
+    "rsmix",
+    "parts",
+    "saliency",
+    "spread",
+    "features",
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -28,10 +37,13 @@ def add_commands(commands: Any) -> None:
 
     parser = add_command(commands, "show", show)
     parser.add_argument("picture", choices=_PICTURES)
-    add_sources(parser, "[CONFIG] [CHECKPOINT]", "imitator, parts and saliency need a checkpoint")
+    add_sources(
+        parser, "[CONFIG] [CHECKPOINT]", "imitator, parts, saliency and features need a checkpoint"
+    )
     add = parser.add_argument
     add("--out", metavar="FILE", help="default: <picture>.png in the work folder")
-    add("--count", type=int, default=6, metavar="N", help="clouds to draw; default: 6")
+    add("--count", type=int, default=6, metavar="N", help="clouds (features: classes); default: 6")
+    add("--severity", type=int, metavar="S", help="of the corruptions in features; default: 5")
     add("--seed", type=int, default=0, metavar="S", help="chooses the clouds")
     add_suite(parser)
 
@@ -67,9 +79,8 @@ def show(args: Namespace) -> None:
     from .. import apis
 
     checkpoint = _one_checkpoint(args, "show")
-    out = apis.show(
-        args.picture, config_from(args), args.out, checkpoint, args.count, args.seed, args.suite
-    )
+    options = {name: getattr(args, name) for name in ("count", "seed", "suite", "severity")}
+    out = apis.show(args.picture, config_from(args), args.out, checkpoint, **options)
     print(f"Wrote {out}")
 
 
