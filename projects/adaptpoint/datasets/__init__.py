@@ -9,6 +9,7 @@ from .modelnet40_c import ModelNet40C
 from .sampling import BalancedSampler
 from .scanobjectnn import ScanObjectNN
 from .shapenetpart import ShapeNetPart
+from .solids import MeshFolder, SyntheticSolids
 from .suite_kinds import SuiteKind
 from .suites import GeneratedSuite, StoredSuite
 from .synthetic import SyntheticShapes

@@ -8,7 +8,7 @@ from ..geometry.frames import normalize
 from ..registry import DATASETS
 from .base import CloudDataset, Clouds
 from .shapes import PARTS, SHAPES
-from .surfaces import Array
+from .surfaces import Array, Surface
 
 
 @DATASETS.register_module()
@@ -36,14 +36,15 @@ class SyntheticShapes(CloudDataset):
 
     def load(self) -> Clouds:
         count = self.per_class * len(self.classes)
-        xyz, parts = map(np.stack, zip(*map(self._draw, range(count)), strict=True))
+        xyz, parts, _ = zip(*map(self.draw, range(count)), strict=True)
         return {
-            "points": normalize(torch.from_numpy(xyz)).float(),
+            "points": normalize(torch.from_numpy(np.stack(xyz))).float(),
             "label": torch.arange(count) % len(self.classes),
-            "part": torch.from_numpy(parts).long(),
+            "part": torch.from_numpy(np.stack(parts)).long(),
         }
 
-    def _draw(self, index: int) -> tuple[Array, Array]:
+    def draw(self, index: int) -> tuple[Array, Array, list[Surface]]:
+        """A shape's (N, 3) points, their (N,) parts, and the surfaces that they lie on."""
         rng = np.random.default_rng([self.seed, self.split == "test", index])
         name, heading = self.classes[index % len(self.classes)], rng.uniform(-0.3, 0.3)
         pieces = [
@@ -55,4 +56,5 @@ class SyntheticShapes(CloudDataset):
         counts = rng.multinomial(self.num_points, areas / areas.sum())
         xyz = [surface.sample(rng, n) for (_, surface), n in zip(pieces, counts, strict=True)]
         order = rng.permutation(self.num_points)
-        return np.concatenate(xyz)[order], np.repeat([part for part, _ in pieces], counts)[order]
+        parts = np.repeat([part for part, _ in pieces], counts)
+        return np.concatenate(xyz)[order], parts[order], [surface for _, surface in pieces]

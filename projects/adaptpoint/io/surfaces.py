@@ -31,7 +31,7 @@ def sample_surface(origin: object, vertices: Array, polygons: Polygons) -> Surfa
     )
     corners = corners.astype(np.int64)
     require(np.isfinite(vertices[corners]).all(), f"{origin}: has NaN or infinite vertices")
-    faces = _triangulated(vertices, corners, polygons.sizes)
+    faces = triangulated(vertices, corners, polygons.sizes)
     require(len(faces), f"{origin}: its faces have no area")
 
     steps = grid_steps(torch.from_numpy(vertices[faces].reshape(1, -1, 3)))[0]
@@ -50,7 +50,7 @@ def sample_surface(origin: object, vertices: Array, polygons: Polygons) -> Surfa
     )
 
 
-def _triangulated(vertices: Array, corners: Array, sizes: Array) -> Array:
+def triangulated(vertices: Array, corners: Array, sizes: Array) -> Array:
     """(T, 3) vertex numbers. Faces of one size are handled together."""
     starts, triangles = np.cumsum(sizes) - sizes, [np.empty((0, 3), np.int64)]
     for size in np.unique(sizes[sizes >= 3]):
