@@ -29,7 +29,8 @@ EVERY_NETWORK = [
     for dataset in ("modelnet40", "scanobjectnn", "shapenetpart")
     if (backbone, dataset) != ("simpleview", "shapenetpart")  # it has no per-point features
 ]
-SLOW = sorted({*catalog.config_names(), *EVERY_NETWORK} - {*EVERY_WORD})
+FILES = [name for name in catalog.config_names() if not name.startswith("defenses/")]
+SLOW = sorted({*FILES, *EVERY_NETWORK} - {*EVERY_WORD})
 
 
 @pytest.mark.parametrize(

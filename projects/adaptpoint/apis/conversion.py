@@ -11,6 +11,7 @@ from ..engine.scoring_loop import build_test_set
 from ..errors import blaming, require
 from ..io.files import PathLike
 from ..io.weights import read_weights
+from ..models import Restorer
 from ..models.published import Layout, load_published
 from ..registry import MODELS
 
@@ -32,6 +33,8 @@ def convert(cfg: Config, published: PathLike, out: PathLike) -> Layout:
         dataset = build_test_set(cfg.test_dataloader.dataset)
         meta = describe(cfg, dataset, TrainingSet(dataset.name, list(dataset.classes)), seed=None)
         model = MODELS.build(meta["model"])
+    if isinstance(model, Restorer):  # the config's dataset is only something to score it on
+        meta["training_set"]["name"] = "its authors' shapes"
     layout = load_published(model, weights, str(published))
     meta |= {
         "config_name": f"{Path(published).stem} (published)",

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from ..errors import InputError, require
 from ..io.files import PathLike
-from ..models import TaskModel
+from ..models import Restorer, TaskModel
 from ..models.calibration import restore_calibration
 from ..registry import MODELS
 from .checkpoint_format import Checkpoint, model_weights, read_checkpoint, weights_under
@@ -71,6 +71,14 @@ def check_has_head(checkpoint: Checkpoint, origin: PathLike) -> None:
     )
 
 
+def check_is_no_restorer(model: nn.Module, origin: PathLike) -> None:
+    if isinstance(model, Restorer):
+        raise InputError(
+            f"{origin}: holds a defence's network, which names no class; "
+            f"give it as the defence {model.defense}={origin}"
+        )
+
+
 def load_model(path: PathLike) -> tuple[TaskModel, dict[str, Any]]:
     """A checkpoint's model with its test-time preprocessing, for inference, and its `meta`."""
     checkpoint = read_checkpoint(path)
@@ -87,6 +95,7 @@ def load_model(path: PathLike) -> tuple[TaskModel, dict[str, Any]]:
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{path}: its description of the model is damaged ({error!r})") from error
     require(isinstance(model, TaskModel), f"{path}: holds no task model")
+    check_is_no_restorer(model, path)
     load_weights(model, model_weights(checkpoint), path)
     restore_calibration(model, checkpoint["meta"], path)
     return model.eval().requires_grad_(False), checkpoint["meta"]

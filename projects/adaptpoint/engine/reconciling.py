@@ -111,6 +111,8 @@ def for_scoring(cfg: Config, meta: Meta, checkpoint: PathLike, *also: str) -> Ru
         } | other
         stated = {k: v for k, v in stated.items() if not is_under(k, _DATASET) or k in other}
     asked = _asked(cfg, record, stated)
+    if record.get("test_cfg.type") == "RestorationLoop":  # a defence's network has no suite
+        also = (*also, "test_cfg")
 
     keys = to_copy(flatten(cfg), asked)
     wanted_keys = [key for key in keys if is_under(key, *_SCORING, *also)]

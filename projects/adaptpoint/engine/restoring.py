@@ -11,7 +11,7 @@ from ..io.files import PathLike
 from ..models.calibration import restore_calibration
 from ..registry import MODELS
 from .checkpoint_format import model_weights, read_checkpoint
-from .model_loading import check_has_head, load_weights
+from .model_loading import check_has_head, check_is_no_restorer, load_weights
 from .reconciling import for_scoring
 from .record import provenance
 from .scoring_loop import build_test_set
@@ -42,6 +42,7 @@ class Restored:
         with blaming(self.cfg):
             steps = self.cfg.get("data_preprocessor", {})
             self.model: Any = MODELS.build({**self.cfg.model, "data_preprocessor": steps})
+        check_is_no_restorer(self.model, path)
         load_weights(self.model, model_weights(self.checkpoint), path)
         restore_calibration(self.model, self.checkpoint["meta"], path)
         self.model.eval().requires_grad_(False)

@@ -2,6 +2,7 @@
 
 from .adaptation import Adaptation
 from .console import format_results
+from .mean_scores import MeanScores
 from .measuring import Measurer
 from .metrics import Accuracy
 from .part_iou import PartIoU

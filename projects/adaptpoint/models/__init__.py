@@ -9,6 +9,7 @@ from .method import Method, frozen
 from .pointaugment import PointAugment
 from .pointwise import PointwiseClassifier
 from .preprocessor import CloudPreprocessor
+from .restorers import OccupancyNetwork, PatchAutoEncoder, PUNet, Restorer
 from .segmenter import PartSegmenter
 from .task import TaskModel
 from .voting import VotingTTA

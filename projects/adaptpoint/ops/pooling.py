@@ -39,8 +39,10 @@ class NeighborSum(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_sums: Tensor) -> Any:
         features, index, weights = ctx.saved_tensors
-        d_features, d_weights = d_sums.new_zeros(ctx.shape), None
-        ctx.kernels.sum_backward(d_sums.contiguous(), index, weights, d_features)
+        d_features = d_weights = None
+        if ctx.needs_input_grad[1]:
+            d_features = d_sums.new_zeros(ctx.shape)
+            ctx.kernels.sum_backward(d_sums.contiguous(), index, weights, d_features)
         if features is not None:
             d_weights = (gather(features, index) * d_sums[:, :, None]).sum(-1)
         return None, d_features, None, d_weights

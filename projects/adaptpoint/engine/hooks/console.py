@@ -11,6 +11,7 @@ from mmengine.hooks import Hook
 
 from ...configuration import origin_of
 from ...datasets.foreign import metainfo_of
+from ...models import Restorer
 from ...ops.backends import kernels_in_use
 from ...progress import progress_bar, tell
 from .record import RunRecordHook
@@ -81,6 +82,8 @@ class ConsoleHook(Hook):
                 tell(_classes_line(runner.test_loop.scoring.dataset.classes))
 
     def after_test(self, runner: Any) -> None:
+        if isinstance(runner.model, Restorer):  # its loop names the next command
+            return
         path = RunRecordHook.of(runner).checkpoint_path(runner)
         commands = [f"adaptpoint report {shlex.quote(_shown(runner.work_dir))} --out report"]
         if path and self.has_trained:

@@ -34,7 +34,7 @@ def pool_edges(layers: Sequence[Dense], sources: Tensor, centers: Tensor, index:
     if len(layers) == 2:
         return _pool_last(layers[1], sources, centers, index, first.slope)
     # The first layer's edges have to exist. To the other layers, each is a source of its own.
-    ends, starts, index = _listed_edges(index)
+    ends, starts, index = listed_edges(index)
     edges = first.activate(ops.gather(sources, ends).sub_(ops.gather(centers, starts)))
     sources = ops.full_precision(ops.linear(edges, layers[1].linear.weight))
     return pool_edges(
@@ -62,7 +62,7 @@ def edge_differences(sources: Tensor, centers: Tensor, index: Tensor) -> Tensor:
     return ops.gather(sources, index) - centers[:, :, None]
 
 
-def _listed_edges(index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def listed_edges(index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The (B, E) source and center of each edge, and the (B, M, k) neighbourhoods as rows of
     that list.
 

@@ -23,9 +23,9 @@ class _Translation(NamedTuple):
 
 
 def load_published(model: Any, weights: Mapping[str, Tensor], origin: str) -> Layout:
-    """Load a task model by whichever of its backbone's layouts fits, and return that one."""
-    layouts = model.backbone.published_layouts()
-    name = type(model.backbone).__name__
+    """Load a task model by whichever of its network's layouts fits, and return that one."""
+    network = getattr(model, "backbone", model)
+    layouts, name = network.published_layouts(), type(network).__name__
     require(layouts, f"no published checkpoint layout is known for {name}")
     return load_by_layout(model, weights, layouts, f"{origin}: does not fit this config's {name}")
 
