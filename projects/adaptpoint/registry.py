@@ -12,7 +12,7 @@ def _child(parent: Registry, *modules: str) -> Registry:
 DATASETS = _child(root.DATASETS, "datasets")
 DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "datasets")
 FUNCTIONS = _child(root.FUNCTIONS, "datasets")
-TRANSFORMS = _child(root.TRANSFORMS, "transforms")
+TRANSFORMS = _child(root.TRANSFORMS, "transforms", "engine.defenses")
 MODELS = _child(root.MODELS, "models", "adversarial")
 METRICS = _child(root.METRICS, "evaluation")
 HOOKS = _child(root.HOOKS, "engine")

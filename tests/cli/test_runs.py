@@ -133,7 +133,7 @@ def test_voting_defenses_and_perturbations_are_applied_and_recorded(trained, tmp
         "SRS(count=500, seed=0)",
         "12 votes",
     ]
-    assert sizes_fed == [524] * 4 * 12
+    assert sizes_fed == [524] * 12
     assert (
         len(score(trained, tmp_path, *flags, "--perturbations")["perturbations"]) == 12
         and sizes_fed[-1] == 820

@@ -162,7 +162,7 @@ def test_attacked_clouds_are_taken_up_again(released, monkeypatch):
     new = json.loads((released / "attack/attacks.json").read_text())
     for ours, theirs in zip(new["rows"], old["rows"], strict=True):
         ours, theirs = (row | row.pop("attacks")["perturb"] for row in (ours, theirs))
-        assert ours == pytest.approx(theirs)
+        assert {key: ours[key] for key in theirs} == pytest.approx(theirs)
 
 
 def test_a_split_is_read_and_its_seed_draws_it_again(released):

@@ -1,4 +1,5 @@
-"""Attacks on classifiers, adversarial training, and the attack-by-defence table."""
+"""Attacks on classifiers, defences that rebuild a cloud, adversarial training, and their table."""
 
-from .attacks import ATTACKS, AddAttack, DropAttack, KNNAttack, PerturbAttack
+from .attacks import ATTACKS, AddAttack, DropAttack, KNNAttack, PerturbAttack, PGDAttack
+from .defenses import SORAE, DUPNet, IFDefense
 from .training import AdversarialTraining

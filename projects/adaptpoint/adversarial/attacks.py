@@ -5,7 +5,7 @@ true and their target labels. No cloud's result depends on the rest of its batch
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import torch
 from torch import Tensor
@@ -18,10 +18,15 @@ from . import distances
 Victim = Callable[[Tensor], Tensor]
 
 
+def lag(logits: Tensor, classes: Tensor) -> Tensor:
+    """(B,): how far the logit of each cloud's class in `classes` is behind the best other."""
+    others = logits.scatter(1, classes[:, None], -torch.inf).amax(1)
+    return others - logits.gather(1, classes[:, None])[:, 0]
+
+
 def margin_loss(logits: Tensor, targets: Tensor, confidence: float = 0) -> Tensor:
     """How far the target's logit is from leading all others by `confidence`."""
-    others = logits.scatter(1, targets[:, None], -torch.inf).amax(1)
-    return (others - logits.gather(1, targets[:, None])[:, 0] + confidence).clamp_min(0)
+    return (lag(logits, targets) + confidence).clamp_min(0)
 
 
 def loss_gradient(victim: Victim, xyz: Tensor, labels: Tensor) -> Tensor:
@@ -47,6 +52,15 @@ class Attack:
     def distance(self, attacked: Tensor, clean: Tensor) -> Tensor:
         """(B,): the size of the change, in the attack's own measure."""
         raise NotImplementedError
+
+    def with_options(self, **options: float) -> "Attack":
+        """The same attack with other values for some of its numbers."""
+        kinds = {field.name: field.type for field in fields(self) if field.type in (int, float)}
+        for name, value in options.items():
+            require(name in kinds, f"has no option {name}, only {', '.join(kinds)}")
+            require(kinds[name] is float or isinstance(value, int), f"{name} is a whole number")
+            require(value > 0 or (name, value) == ("confidence", 0), f"{name} must be positive")
+        return replace(self, **options)
 
     is_targeted = True
 
@@ -137,6 +151,35 @@ class KNNAttack(Attack):
 
 
 @dataclass(frozen=True)
+class PGDAttack(Attack):
+    """Projected gradient ascent towards any wrong class, moving each point by at most `reach`.
+
+    It gives the step at which the true class lagged most. A few steps do, so it is the attack that
+    a costly defence can be put under.
+    """
+
+    steps: int = 50
+    reach: float = 0.05
+    is_targeted = False
+
+    def distance(self, attacked: Tensor, clean: Tensor) -> Tensor:
+        return distances.chamfer(attacked, clean)
+
+    def __call__(self, victim: Victim, xyz: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
+        points, worst, most = xyz, xyz, xyz.new_full((len(xyz),), -torch.inf)
+        length = 2.5 * self.reach / self.steps
+        for step in range(self.steps + 1):
+            points = points.detach().requires_grad_(step < self.steps)
+            lags = lag(victim(points), labels)
+            worst = points.detach().where((lags > most)[:, None, None], worst)
+            most = most.maximum(lags.detach())
+            if step < self.steps:
+                (gradient,) = torch.autograd.grad(lags.sum(), points)
+                points = distances.ascended(points, gradient, length, xyz, self.reach)
+        return worst
+
+
+@dataclass(frozen=True)
 class DropAttack(Attack):
     """Removes the `count` most salient points, `at_once` at a time (Zheng et al. 2019)."""
 
@@ -170,4 +213,6 @@ ATTACKS: dict[str, Attack] = {
     "knn": KNNAttack(),
     "drop-100": DropAttack(100),
     "drop-200": DropAttack(200),
+    "pgd": PGDAttack(),
 }
+PAPERS_ATTACKS = tuple(name for name in ATTACKS if name != "pgd")  # the columns of Table 5

@@ -1,5 +1,6 @@
 """Attacking a test set batch by batch, into a file that an interrupted run picks up again."""
 
+import hashlib
 import json
 import sys
 from pathlib import Path
@@ -15,8 +16,9 @@ from ..geometry.frames import unit_ball_frame
 from ..io.hdf5 import read_attributes, read_clouds, write_clouds
 from ..progress import printable
 from .attacks import Attack
+from .victims import Sight
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MARK = "adaptpoint_attack"
 
 
@@ -24,6 +26,15 @@ class Defender(NamedTuple):
     name: str
     model: Any
     digest: str  # of its weights
+
+
+def digest_of(model: Any, settings: str = "") -> str:
+    """Eight hexadecimal digits that tell weights, and any settings, from others."""
+    digest = hashlib.sha256()
+    for values in model.state_dict().values():
+        digest.update(values.cpu().numpy().tobytes())
+    digest.update(settings.encode())
+    return digest.hexdigest()[:8]
 
 
 class Campaign:
@@ -58,10 +69,10 @@ class Campaign:
         """The centre and radius that put clean clouds in the unit ball, where budgets are set."""
         return (0, 1) if self.dataset.unit_ball else unit_ball_frame(xyz)
 
-    def run(self, attack: Attack, source: Defender, path: Path) -> None:
+    def run(self, attack: Attack, source: Defender, path: Path, sight: Sight) -> None:
         """Bring the file at `path` up to date with `attack` against the model `source`."""
         mark = {"format_version": FORMAT_VERSION, "clouds": self.identity, "attack": repr(attack)}
-        mark |= {"source": source.name, "digest": source.digest}
+        mark |= {"source": source.name, "digest": source.digest, "sees": sight.describe()}
         pieces, total = [], len(self.targets)
         if path.exists():
             self._check_origin(path)
@@ -72,22 +83,21 @@ class Campaign:
             pieces.append(read_clouds(path, len(self.dataset.classes)))
         for start in range(len(pieces[0]["label"]) if pieces else 0, total, self.batch_size):
             torch.manual_seed(derived_seed(self.seed, start))
-            pieces.append(
-                self._attacked(attack, source.model, slice(start, start + self.batch_size))
-            )
+            rows = slice(start, start + self.batch_size)
+            pieces.append(self._attacked(attack, source.model, sight, rows))
             write_clouds(path, concatenate(pieces), {_MARK: json.dumps(mark)})
             done = min(start + self.batch_size, total)
-            line = f"{path.stem} against {source.name}: {done}/{total} clouds"
+            line = f"{path.stem} against {source_of(mark)}: {done}/{total} clouds"
             print(printable(line), file=sys.stderr)
 
-    def _attacked(self, attack: Attack, model: Any, rows: slice) -> Clouds:
+    def _attacked(self, attack: Attack, model: Any, sight: Sight, rows: slice) -> Clouds:
         batch = model.data_preprocessor.cast_data(
             select(self.clean | {"target": self.targets}, rows)
         )
         center, radius = self.frame(batch["points"])
 
         def victim(xyz: Tensor) -> Tensor:
-            return model.logits(model.data_preprocessor({"points": xyz * radius + center}))
+            return sight.logits(model, xyz * radius + center)
 
         attacked = attack(
             victim, (batch["points"] - center) / radius, batch["label"], batch["target"]
@@ -116,4 +126,10 @@ def read_mark(path: Path) -> dict[str, Any]:
     mark = json.loads(read_attributes(path).get(_MARK, "{}"))
     require(mark, f"{path}: was not written by `adaptpoint attack`")
     require(mark["format_version"] <= FORMAT_VERSION, f"{path}: was written by a newer adaptpoint")
-    return mark
+    return {"sees": []} | mark | {"format_version": FORMAT_VERSION}  # version 1 saw no defence
+
+
+def source_of(mark: dict[str, Any]) -> str:
+    """What a file's clouds were made against."""
+    through = f" through {', '.join(mark['sees'])}" if mark["sees"] else ""
+    return f"{mark['source']} ({mark['digest']}){through}"

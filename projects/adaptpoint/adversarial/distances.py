@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..ops import knn
 
@@ -30,3 +31,8 @@ def outlier_spread(xyz: Tensor, neighbors: int = 5, deviations: float = 1.05) ->
 def within(displacements: Tensor, length: float) -> Tensor:
     """Shorten each point's displacement to at most `length`."""
     return displacements * (length / displacements.norm(dim=-1, keepdim=True).clamp_min(length))
+
+
+def ascended(xyz: Tensor, gradient: Tensor, length: float, clean: Tensor, reach: float) -> Tensor:
+    """Move each point by `length` along its gradient, but keep it within `reach` of `clean`."""
+    return clean + within(xyz.detach() + length * F.normalize(gradient, dim=-1) - clean, reach)

@@ -2,14 +2,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..batch import Batch, select_clouds, with_xyz, xyz_of
 from ..errors import require
 from ..models.method import Log, Method, frozen
 from ..models.task import TaskModel
 from ..registry import MODELS
-from .distances import within
+from .distances import ascended
 
 
 @MODELS.register_module()
@@ -58,6 +57,5 @@ class AdversarialTraining(Method):
             for _ in range(self.steps):
                 xyz = xyz.detach().requires_grad_()
                 (gradient,) = torch.autograd.grad(self.model.loss(with_xyz(batch, xyz)), xyz)
-                moved = xyz.detach() + 2 * self.reach / self.steps * F.normalize(gradient, dim=-1)
-                xyz = clean + within(moved - clean, self.reach)
+                xyz = ascended(xyz, gradient, 2 * self.reach / self.steps, clean, self.reach)
         return xyz

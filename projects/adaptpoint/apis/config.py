@@ -47,7 +47,8 @@ def load_config(
         seed: The run's.
         amp: Whether to train in bfloat16.
         tta: Whether scoring votes over turns about the up axis.
-        defenses: Any of "srs" and "sor", to put in front of the model in scoring.
+        defenses: What to put in front of the model in scoring: "srs", "sor", or with its
+            network's checkpoint "dup-net=W", "sor-ae=W" or "if-defense=W".
         options: Any other settings by their dotted keys, such as `{"model.backbone.width": 16}`.
     """
 

@@ -6,9 +6,6 @@ from typing import Any
 from ..errors import require
 from .arguments import add_command, add_sources, config_from, split_sources
 
-_ATTACKS = ("perturb", "add-cd", "add-hd", "knn", "drop-100", "drop-200")
-_DEFENSES = ("none", "srs", "sor")
-
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "attack", attack)
@@ -17,18 +14,22 @@ def add_commands(commands: Any) -> None:
     add(
         "--attacks",
         nargs="+",
-        choices=_ATTACKS,
-        default=_ATTACKS,
-        type=str.lower,
-        help="default: all",
+        metavar="NAME",
+        help="perturb, add-cd, add-hd, knn, drop-100 and drop-200 (the default), and pgd. "
+        "Options follow a name, as in knn,steps=100,rate=0.01",
     )
     add(
         "--defenses",
         nargs="+",
-        choices=_DEFENSES,
-        default=_DEFENSES,
-        type=str.lower,
-        help="default: all",
+        metavar="NAME[=WEIGHTS]",
+        help="none, srs and sor (the default), and dup-net=W, sor-ae=W and if-defense=W",
+    )
+    add("--adaptive", action="store_true", help="also attack through each defence")
+    add(
+        "--draws",
+        type=int,
+        metavar="N",
+        help="with --adaptive, average each gradient over N orders of the points; default: 1",
     )
     add(
         "--transfer-from",
@@ -37,7 +38,7 @@ def add_commands(commands: Any) -> None:
     )
     add("--samples", type=int, metavar="N", help="test clouds to attack; default: all")
     add("--rounds", type=int, metavar="N", help="of Perturb's and Add's search; default: 10")
-    add("--steps", type=int, metavar="N", help="to a round; default: 500, and 2,500 for kNN")
+    add("--steps", type=int, metavar="N", help="to a round; default: 500, kNN 2,500, PGD 50")
     add("--batch-size", type=int, default=32, metavar="N")
     add("--seed", type=int, default=0, metavar="S", help="chooses the clouds and their targets")
     add("--work-dir", metavar="D", help="for the attacked clouds; run again to resume")
@@ -58,10 +59,13 @@ def attack(args: Namespace) -> None:
         "steps",
         "seed",
         "batch_size",
+        "adaptive",
+        "draws",
     )
     checkpoints = split_sources(args)
     require(checkpoints, "attack needs a checkpoint")
     keep_freed_pages()
     cfg = config_from(args, work_dir=args.work_dir)
-    results = apis.attack(cfg, checkpoints, **{name: getattr(args, name) for name in names})
+    given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    results = apis.attack(cfg, checkpoints, **given)
     print("\n\n".join(table.markdown() for table in attack_tables(results)))

@@ -114,8 +114,8 @@ def _add_scoring(parser: ArgumentParser) -> None:
     add(
         "--defense",
         action="append",
-        choices=("srs", "sor"),
-        help="a test-time step in front of the model",
+        metavar="NAME[=WEIGHTS]",
+        help="a step in front of the model: srs, sor, dup-net=W, sor-ae=W or if-defense=W",
     )
     add("--perturbations", action="store_true", help="also run the RSMix paper's robustness test")
     add(

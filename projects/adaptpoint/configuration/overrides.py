@@ -11,6 +11,7 @@ from typing import Any
 from mmengine.config import Config
 
 from ..errors import require
+from .choices import defense_steps
 from .inputs import fit_to_inputs
 from .settings import nested_dicts
 
@@ -76,7 +77,7 @@ class Overrides:
         _align(cfg, asked=self.options)
         if self.defenses:
             present = list(cfg.get("data_preprocessor", {}).get("defenses", ()))
-            asked = ({"type": name.upper()} for name in self.defenses)
+            asked = (step for text in self.defenses for step in defense_steps(text))
             steps = present + [step for step in asked if step not in present]
             cfg.merge_from_dict({"data_preprocessor.defenses": steps})
 

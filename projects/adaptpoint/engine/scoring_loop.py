@@ -9,6 +9,7 @@ from mmengine.model import BaseTTAModel
 from mmengine.runner import TestLoop
 from torch.utils.data import DataLoader
 
+from ..adversarial.defenses import check_unseen_by
 from ..batch import Batch
 from ..datasets import CloudDataset, collate_clouds
 from ..datasets.base import select
@@ -83,6 +84,8 @@ class RobustnessLoop(TestLoop):
                 )
             if hasattr(self.runner.model, "check_dataset"):
                 self.runner.model.check_dataset(self._scoring.dataset.metainfo)
+            steps = getattr(self.runner.model, "data_preprocessor", None)
+            check_unseen_by(getattr(steps, "defenses", ()), self._scoring.dataset)
         return self._scoring
 
     @torch.no_grad()

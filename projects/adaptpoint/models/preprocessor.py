@@ -20,7 +20,7 @@ class CloudPreprocessor(BaseDataPreprocessor):
         train_transforms: Come first in training, before a method's learned augmenter.
         augmentations: Come after it.
         resampling: Come after those.
-        defenses: Come first in testing, on one cloud at a time.
+        defenses: Come first in testing, on one cloud at a time unless each `takes_batches`.
         test_transforms: Come after those.
         front_end: Come last, in training and in testing alike.
     """
@@ -49,7 +49,7 @@ class CloudPreprocessor(BaseDataPreprocessor):
         return self.front_end(self._cropped(batch, crop) if crop else self.test_transforms(batch))
 
     def test_batches(self, data: Batch) -> Iterator[Batch]:
-        """The preprocessed batch. Defenses leave clouds of different sizes, so then one by one."""
+        """The preprocessed batch. If defenses may leave clouds of different sizes, one by one."""
         if not self.defenses:
             yield self(data)
             return
@@ -57,6 +57,9 @@ class CloudPreprocessor(BaseDataPreprocessor):
             first_points(self._on_device(data), data.get("crop")),
             compose(self.defenses),
         )
+        if all(getattr(step, "takes_batches", False) for step in self.defenses):
+            yield self(defend(batch))
+            return
         for row in range(len(batch["points"])):
             yield self(defend(select_clouds(batch, slice(row, row + 1))))
 

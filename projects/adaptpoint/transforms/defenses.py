@@ -1,6 +1,7 @@
 """Test-time steps that remove points in front of a classifier."""
 
 import torch
+from torch import Tensor
 
 from ..batch import Batch, take_points, xyz_of
 from ..errors import require
@@ -19,8 +20,13 @@ class SRS(CloudTransform):
         seed: with the cloud's size, it alone decides which rows go.
     """
 
+    takes_batches = True
+
     def __init__(self, count: int = 500, seed: int = 0) -> None:
-        require(count >= 0, f"SRS needs count >= 0, not {count}")
+        require(
+            isinstance(count, int) and isinstance(seed, int) and count >= 0,
+            f"SRS needs whole numbers seed and count >= 0, not {seed} and {count}",
+        )
         self.count, self.seed = count, seed
 
     def apply(self, batch: Batch) -> Batch:
@@ -41,13 +47,22 @@ class SOR(CloudTransform):
     """
 
     def __init__(self, neighbors: int = 2, deviations: float = 1.1) -> None:
-        require(neighbors > 0 and deviations >= 0, "SOR needs neighbors > 0 and deviations >= 0")
+        require(
+            isinstance(neighbors, int) and neighbors > 0 and deviations >= 0,
+            "SOR needs a whole number neighbors > 0, and deviations >= 0",
+        )
         self.neighbors, self.deviations = neighbors, deviations
 
     def apply(self, batch: Batch) -> Batch:
-        xyz = xyz_of(batch).detach()
+        xyz = xyz_of(batch)
         require(len(xyz) == 1, "SOR leaves clouds of different sizes, so it takes one at a time")
-        squared, _ = knn(xyz, xyz, self.neighbors + 1)
-        spread = squared[0, :, 1:].double().mean(1)  # the nearest is the point itself
-        (kept,) = torch.where(spread <= spread.mean() + self.deviations * spread.std())
+        (kept,) = torch.where(self.inliers(xyz)[0])
         return take_points(batch, kept[None])
+
+    def inliers(self, xyz: Tensor) -> Tensor:
+        """(B, N) flags for the points of (B, N, 3) clouds that stay."""
+        xyz = xyz.detach()
+        squared, _ = knn(xyz, xyz, self.neighbors + 1)
+        spread = squared[..., 1:].double().mean(2)  # the nearest is the point itself
+        deviation, mean = torch.std_mean(spread, 1, keepdim=True)
+        return spread <= mean + self.deviations * deviation
