@@ -37,6 +37,11 @@ def load_weights(model: nn.Module, weights: Mapping[str, Tensor], origin: PathLi
 
 def load_backbone(model: Any, checkpoint: Checkpoint, origin: PathLike) -> None:
     """Load the backbone alone, strictly."""
+    require(
+        hasattr(model, "backbone"),
+        f"a {type(model).__name__} has no backbone to take from {origin}; to start from all of "
+        "a checkpoint's weights, set load_from",
+    )
     stored, built = checkpoint["meta"]["model"].get("backbone", {}), type(model.backbone).__name__
     kind = stored.get("type", built) if isinstance(stored, dict) else built
     require(
