@@ -231,7 +231,7 @@ def test_the_command_prints_one_json_object_for_a_segmenter(capsys):
     assert (one["points"], four["batch_size"]) == (64, 4)
     assert one["multiply_adds"] == four["multiply_adds"] > one["parts"]["head"]["multiply_adds"] > 0
     assert four["peak_memory_bytes"] > 2 * one["peak_memory_bytes"]
-    assert one["latency_ms"] > 0
+    assert one["latency_ms"] > one["network_latency_ms"] > 0
 
 
 def test_shipped_weights_are_counted_on_the_points_that_their_front_end_keeps(capsys):

@@ -19,25 +19,15 @@ from .counting import counting
 
 Profile = dict[str, Any]
 
-_FEWEST_RUNS, _MOST_RUNS, _SECONDS = 3, 50, 0.5  # of one timing
+_FEWEST_RUNS, _MOST_RUNS, _SECONDS = 3, 50, 1  # of the timing
 
 
 @torch.no_grad()
 def measure_costs(model: TaskModel, data: Batch) -> Profile:
     """The costs of a model in evaluation mode, on a batch as a test loader gives it."""
-    device, batches = (
-        model.data_preprocessor.device,
-        list(model.data_preprocessor.test_batches(data)),
-    )
-    one = select_clouds(batches[0], slice(1))
-
-    def whole() -> Any:
-        return model.test_step(data)
-
-    def network() -> Any:
-        return [model.logits(batch) for batch in batches]
-
-    whole()  # compiles the kernels, and gives lazy modules their weights
+    device = model.data_preprocessor.device
+    one = select_clouds(next(model.data_preprocessor.test_batches(data)), slice(1))
+    model.test_step(data)  # compiles the kernels, and gives lazy modules their weights
     with counting(model) as count:
         model.logits(one)
     stored = [*model.parameters(), *model.buffers()]
@@ -62,10 +52,9 @@ def measure_costs(model: TaskModel, data: Batch) -> Profile:
         "multiply_adds": count.total,
         "parts": parts,
         "uncounted": count.uncounted,
-        "latency_ms": _milliseconds(whole, device),
-        "network_latency_ms": _milliseconds(network, device),
+        **_latencies(model, data),
         "weight_bytes": sum(values.numel() * values.element_size() for values in stored),
-        "peak_memory_bytes": peak_bytes(whole, [*stored, *data.values()]),
+        "peak_memory_bytes": peak_bytes(lambda: model.test_step(data), [*stored, *data.values()]),
     }
 
 
@@ -73,20 +62,28 @@ def _parameters(module: nn.Module) -> int:
     return sum(values.numel() for values in module.parameters())
 
 
-def _milliseconds(run: Callable[[], Any], device: torch.device) -> float:
-    times: list[float] = []
-    while len(times) < _FEWEST_RUNS or (len(times) < _MOST_RUNS and sum(times) < _SECONDS):
-        _wait_for(device)
-        start = time.perf_counter()
-        run()
-        _wait_for(device)
-        times.append(time.perf_counter() - start)
-    return 1000 * median(times)
+def _latencies(model: TaskModel, data: Batch) -> Profile:
+    """Both come from the same runs, so a busy machine cannot make the part exceed the whole."""
+    device = model.data_preprocessor.device
+    whole: list[float] = []
+    network: list[float] = []
+    while len(whole) < _FEWEST_RUNS or (len(whole) < _MOST_RUNS and sum(whole) < _SECONDS):
+        start = _now(device)
+        batches = list(model.data_preprocessor.test_batches(data))
+        prepared = _now(device)
+        for batch in batches:
+            model.predict(batch)
+        end = _now(device)
+        whole.append(end - start)
+        network.append(end - prepared)
+    return {"latency_ms": 1000 * median(whole), "network_latency_ms": 1000 * median(network)}
 
 
-def _wait_for(device: torch.device) -> None:
+def _now(device: torch.device) -> float:
+    """In seconds, once the device has done its work."""
     if device.type == "cuda":
         torch.cuda.synchronize(device)
+    return time.perf_counter()
 
 
 class _Tally(TorchDispatchMode):
