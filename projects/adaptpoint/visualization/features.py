@@ -39,7 +39,9 @@ def draw_features(splits: Mapping[str, Embedded], labels: Tensor, classes: Seque
     present, numbers = labels.unique(return_inverse=True)
     palette = _palette(len(present))
     columns, rows = min(len(splits), _COLUMNS), math.ceil(len(splits) / _COLUMNS)
-    figure = Figure((3.1 * columns + 1.8, 3.2 * rows + 0.4), dpi=110, layout="constrained")
+    legend_columns = math.ceil((len(present) + 2) / (14 * rows))
+    size = 3.1 * columns + 1.6 * legend_columns, 3.2 * rows + 0.4
+    figure = Figure(size, dpi=110, layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).ravel()
     for axes, place, (title, split) in zip(grid, places, splits.items(), strict=False):
         _draw_split(axes, places[0], place, palette[numbers], split.is_right.numpy())
@@ -55,11 +57,7 @@ def draw_features(splits: Mapping[str, Embedded], labels: Tensor, classes: Seque
     ]
     names = [*(printable(classes[label]) for label in present), "wrong", "from clean"]
     legend = figure.legend(
-        keys,
-        names,
-        loc="outside right center",
-        frameon=False,
-        ncols=math.ceil(len(keys) / 14 / rows),
+        keys, names, loc="outside right center", frameon=False, ncols=legend_columns
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
