@@ -202,3 +202,15 @@ def test_the_command_gives_a_row_of_its_own_and_leaves_the_checkpoint(tmp_path, 
     assert "one cloud at a time" in refusal(
         capsys, *test, tmp_path / "x", "--adapt", "bn", "--defense", "sor"
     )
+
+
+@pytest.mark.slow
+def test_a_run_that_adapts_at_its_end_resumes_so_and_is_scored_later_without(tmp_path):
+    options = {"test_cfg.clean_only": True, "test_cfg.adapt.type": "bn"}
+    apis.train(tiny_config("plain", tmp_path, options=options))
+    run("train", "plain_pointnext_synthetic", "--resume", "--epochs", 2, "--work-dir", tmp_path)
+    assert results_in(tmp_path)["test_time"] == ["BN adaptation"]
+    later = apis.test(
+        tmp_path / "epoch_2.pth", options={"test_cfg.clean_only": True}, work_dir=tmp_path
+    )
+    assert later["test_time"] == []

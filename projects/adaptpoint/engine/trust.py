@@ -94,6 +94,7 @@ def _registered_names() -> set[str]:
         if isinstance(ours, Registry):
             ours.import_from_location()
     names = {*_HARMLESS, *(name for parent in _OPEN for name in parent.module_dict)}
+    names |= registry.ADAPTATIONS.module_dict.keys()
     pending = [child for parent in (*_OPEN, *_GUARDED) for child in parent.children.values()]
     for child in pending:
         pending += child.children.values()
