@@ -231,6 +231,17 @@ def test_vector_attention(small_pieces):
     assert_same(layer, lambda net, *level: net(Level(*level)).features, slow, True, *inputs)
 
 
+def test_vector_attention_is_the_same_where_few_units_switch():
+    """In a tight cloud most units fold into one map. In a wide one none do."""
+    layer = pointtransformer.VectorAttention(4, 96, 5)
+    units = torch.cat([layer.position[0].weight, layer.position[0].bias[:, None]], 1)
+    for size, width in ((0.1, 32), (1e4, 96)):
+        offsets = torch.rand(2, 9, 5, 3) * size
+        basis, (folded,) = pointtransformer._offset_basis(offsets, units, [torch.eye(96)])
+        assert basis.shape[3] == width
+        assert_close(basis @ folded.T / size, layer.position[:2](offsets) / size)
+
+
 def test_a_recomputed_layer_stays_frozen_in_a_later_backward_pass():
     layer = pointtransformer.VectorAttention(4, 16, 5)
     xyz, features = torch.rand(2, 9, 3, requires_grad=True), torch.randn(2, 9, 4)

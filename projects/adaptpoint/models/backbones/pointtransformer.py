@@ -1,9 +1,12 @@
 """Point Transformer (Zhao et al. 2021), in Yang You's version, which ShapeNet-C scores."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ... import ops
 from ...errors import require
@@ -18,11 +21,13 @@ from ..layers import (
     SetAbstraction,
     edge_differences,
     in_pieces,
+    narrow_linear,
     nearest,
-    two_layers,
 )
 from ..published import Layout, Rule, rules
 from .base import Backbone, Encoding
+
+_WIDTH_STEP = 32  # few different widths, as the CPU's product prepares anew for each
 
 
 def _mlp(*channels: int) -> nn.Sequential:
@@ -55,33 +60,88 @@ class VectorAttention(nn.Module):
     def forward(self, level: Level) -> Level:
         xyz, features = level
         index = nearest(xyz, min(self.neighbors, int(xyz.shape[1])))
-        # Nothing lies between `entry` and these maps, so the narrow features meet their product.
-        queries, keys, values = (
-            ops.linear(features, layer.weight @ self.entry.weight, layer.weight @ self.entry.bias)
-            for layer in (self.query, self.key, self.value)
+        offset_in, offset_bias, offset_out, position_bias = self.position.parameters()
+        score_in, score_bias, score_out, out_bias = self.score.parameters()
+        scale = self.inner_width**-0.5
+
+        # Nothing lies between these maps, so the narrow features meet their product. The score's
+        # first map is linear in query − key + position, and takes each term alone.
+        entry = torch.cat([self.entry.weight, self.entry.bias[:, None]], 1)
+        to_query, to_key, to_value = (
+            _product(layer.weight, entry) for layer in (self.query, self.key, self.value)
         )
+        queries = _affine(features, _product(score_in, to_query))
+        queries = queries + F.linear(position_bias, score_in, score_bias)
+        keys = _affine(features, -_product(score_in, to_key))
         attended = in_pieces(
-            self._attend,
-            [keys, values],
+            _attend,
+            [keys, _affine(features, to_value) + position_bias],
             [queries, -edge_differences(xyz, xyz, index), index],
-            [*self.position.parameters(), *self.score.parameters()],
+            [
+                torch.cat([offset_in, offset_bias[:, None]], 1),
+                *(offset_out, _product(score_in, offset_out), scale * score_out, scale * out_bias),
+            ],
             index.shape[2] * self.inner_width,
         )
         return Level(xyz, features + self.exit(attended))
 
-    def _attend(
-        self,
-        keys: Tensor,
-        values: Tensor,
-        queries: Tensor,
-        offsets: Tensor,
-        index: Tensor,
-        *weights: Tensor,
-    ) -> Tensor:
-        position = two_layers(offsets, *weights[:4])
-        relation = position - edge_differences(keys, queries, index)
-        shares = (two_layers(relation, *weights[4:]) * self.inner_width**-0.5).softmax(2)
-        return (shares * (ops.gather(values, index) + position)).sum(2)
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    return ops.linear(left, right.T)
+
+
+def _affine(values: Tensor, weight_and_bias: Tensor) -> Tensor:
+    return ops.linear(values, weight_and_bias[:, :-1], weight_and_bias[:, -1])
+
+
+def _attend(
+    keys: Tensor,
+    values: Tensor,
+    queries: Tensor,
+    offsets: Tensor,
+    index: Tensor,
+    units: Tensor,
+    to_position: Tensor,
+    to_relation: Tensor,
+    to_score: Tensor,
+    score_bias: Tensor,
+) -> Tensor:
+    basis, (to_position, to_relation) = _offset_basis(offsets, units, [to_position, to_relation])
+    relation = ops.linear(basis, to_relation) + ops.gather(keys, index)
+    hidden = relation.add_(queries[:, :, None]).relu_()
+    shares = ops.linear(hidden, to_score, score_bias).softmax(2)
+    return (shares * (ops.linear(basis, to_position) + ops.gather(values, index))).sum(2)
+
+
+def _offset_basis(
+    offsets: Tensor, units: Tensor, maps: list[Tensor]
+) -> tuple[Tensor, list[Tensor]]:
+    """A ReLU layer on the offsets and the linear maps after it, made narrower without any change.
+
+    Neighbours are close, so most units are on at every offset, or off at every one. Those that are
+    on are together one affine map of the offset, and only the rest need a channel of their own.
+
+    Args:
+        offsets: (B, M, k, 3).
+        units: (H, 4), each unit's weights and then its bias.
+        maps: (D, H) each.
+
+    Returns:
+        (B, M, k, K) features, and for each map the (D, K) one that gives the same output from them.
+    """
+    affine = F.pad(offsets, (0, 1), value=1)
+    count = len(units)
+    if offsets.is_cpu and not torch.jit.is_tracing():  # counting would stall a GPU
+        with torch.no_grad():
+            margins = units[:, 3].abs() - units[:, :3].norm(dim=1) * offsets.norm(dim=3).max()
+        count = math.ceil((int((margins <= 0).sum()) + 4) / _WIDTH_STEP) * _WIDTH_STEP - 4
+    if count >= len(units):
+        return narrow_linear(affine, units).relu(), maps
+    switching = margins.topk(count, largest=False).indices
+    is_on = (units[:, 3] > 0).index_fill(0, switching, False)
+    basis = torch.cat([narrow_linear(affine, units[switching]).relu(), affine], 3)
+    steady = units * is_on[:, None]
+    return basis, [torch.cat([some.index_select(1, switching), some @ steady], 1) for some in maps]
 
 
 @MODELS.register_module()

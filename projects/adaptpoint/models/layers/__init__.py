@@ -30,4 +30,4 @@ from .edges import (
     scale_signs,
 )
 from .levels import Encoding, FeaturePropagation, Level, Pyramid, Upsampling, with_category
-from .recomputing import in_pieces, two_layers
+from .recomputing import in_pieces, narrow_linear, two_layers

@@ -62,10 +62,15 @@ def two_layers(
     values: Tensor, first: Tensor, first_bias: Tensor, second: Tensor, second_bias: Tensor
 ) -> Tensor:
     """Two linear maps with a ReLU between, given as tensors, as `in_pieces` needs them."""
+    return ops.linear(narrow_linear(values, first, first_bias).relu(), second, second_bias)
+
+
+def narrow_linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`ops.linear` for many rows of few channels, such as offsets."""
     lacking = _FAST_WIDTH - int(values.shape[-1])
     if values.is_cpu and lacking > 0:
-        values, first = F.pad(values, (0, lacking)), F.pad(first, (0, lacking))
-    return ops.linear(ops.linear(values, first, first_bias).relu(), second, second_bias)
+        values, weight = F.pad(values, (0, lacking)), F.pad(weight, (0, lacking))
+    return ops.linear(values, weight, bias)
 
 
 def _split(tensors: Sequence[Tensor], size: int, axis: int) -> list[tuple[Tensor, ...]]:
