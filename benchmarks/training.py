@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from adaptpoint import catalog
 from adaptpoint.evaluation.tables import Table
 from adaptpoint.io.hdf5 import write_clouds
 
@@ -43,27 +44,34 @@ def _row(label: str, plain: tuple[float, float, float], ours: float, memory: flo
     ]
 
 
-def logged_step(config: str, device: str, batch: int, *flags: object) -> tuple[float, float, float]:
+def logged_step(
+    config: str, device: str, batch: int, *flags: object, steps: int = _STEPS
+) -> tuple[float, float, float]:
     """A step's and its data's seconds as `tools/train.py` logs them, and the peak gigabytes."""
     interval = 1 if device == "cpu" else 10  # a GPU is waited for only when a line is logged
     with tempfile.TemporaryDirectory() as folder:
-        count = batch * _STEPS * interval
+        count = batch * steps * interval
         data = {
-            "points": clouds(count, 2048),
-            "label": torch.zeros(count).long(),
-            "part": torch.zeros(count, 2048).long(),
+            "points": clouds(count + 1, 2048),
+            "label": torch.zeros(count + 1).long(),
+            "part": torch.zeros(count + 1, 2048).long(),
         }
-        for scans, shapes, kept in (("training", "train", count), ("test", "test", 2)):
+        for scans, shapes, kept in (
+            ("training", "train", slice(count)),
+            ("test", "test", slice(count, None)),
+        ):
             for name in (
                 f"{scans}_objectdataset_augmentedrot_scale75.h5",
                 f"ply_data_{shapes}0.h5",
             ):
                 write_clouds(
-                    Path(folder, name), {key: values[:kept] for key, values in data.items()}, {}
+                    Path(folder, name), {key: values[kept] for key, values in data.items()}, {}
                 )
         options = (
             f"train_dataloader.batch_size={batch}",
             f"default_hooks.logger.interval={interval}",
+            f"log_processor.window_size={interval}",  # or the first step would be in every mean
+            "default_hooks.finishing.settled_after=0",  # no further passes after the last step
         )
         finished = run_python(
             *(
@@ -81,7 +89,7 @@ def logged_step(config: str, device: str, batch: int, *flags: object) -> tuple[f
             **({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}),
         )
         lines = next(Path(folder).glob("*/vis_data/scalars.json")).read_text().splitlines()
-    logs = [json.loads(line) for line in lines[2:]]
+    logs = [log for log in map(json.loads, lines) if "loss" in log][1:]  # the first warms up
     step, loading = (statistics.median(log[key] for log in logs) for key in ("time", "data_time"))
     return (
         step,
@@ -120,22 +128,18 @@ def networks(device: str) -> Iterator[Table]:
     yield Table("Networks", _HEADER, rows)
 
 
+def segmenters() -> list[str]:
+    """A config for every segmenter, and one under AdaptPoint."""
+    stems = catalog.word_files("backbone")
+    words = [stem.removesuffix("_parts") for stem in stems if stem.endswith("_parts")]
+    return [*(f"plain_{word}_shapenetpart" for word in words), "adaptpoint_pointmae_shapenetpart"]
+
+
 def segmentation(device: str) -> Iterator[Table]:
-    batch, rows = 4 if device == "cpu" else 16, []
-    for name in (
-        "plain_pointnext",
-        "plain_pointnet",
-        "plain_pointnet2ssg",
-        "plain_pointnet2",
-        "plain_dgcnn",
-        "plain_paconv",
-        "plain_gdanet",
-        "plain_pointmlp",
-        "plain_pointtransformer",
-        "plain_pointbert",
-        "plain_pointmae",
-        "adaptpoint_pointmae",
-    ):
-        step, _, memory = logged_step(f"{name}_shapenetpart", device, batch)
-        rows.append([f"{name}_shapenetpart", duration(step), f"{memory:.2f} GB"])
+    batch, steps = (4, 4) if device == "cpu" else (16, _STEPS)
+    measured = {name: logged_step(name, device, batch, steps=steps) for name in segmenters()}
+    rows = [
+        [name, duration(step), f"{memory:.2f} GB"]
+        for name, (step, _, memory) in sorted(measured.items(), key=lambda row: row[1])
+    ]
     yield Table(f"Segmentation step, {batch} × 2,048 points", ["Config", "Time", "Memory"], rows)
