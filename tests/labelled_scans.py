@@ -11,11 +11,9 @@ WORDS = np.array(["seat", "back rest", "leg"])
 
 def labelled_shapes(count, points=150, kind="chair", seed=0):
     """Pairs of z-up positions in millimetre steps, and parts from 0."""
-    dataset = SyntheticShapes("test", count, points, seed, lazy_init=True)
-    label = dataset.classes.index(kind)
-    drawn = (dataset._draw(label + n * len(dataset.classes)) for n in range(count))
-    first = dataset.part_owners.index(label)
-    return [(xyz[:, [0, 2, 1]].round(3), parts - first) for xyz, parts in drawn]
+    clouds = SyntheticShapes("test", count, points, seed, classes=[kind]).clouds
+    xyz = clouds["points"][..., [0, 2, 1]].double().numpy().round(3)
+    return list(zip(xyz, clouds["part"].numpy(), strict=True))
 
 
 def write_scan(path, xyz, labels=None, field="label"):

@@ -21,7 +21,7 @@ def folder(root, split="train", **options):
 def test_a_sampled_point_has_its_own_label_in_every_format(tmp_path, suffix):
     for n, (xyz, _) in enumerate(labelled_shapes(3)):
         xyz = np.vstack([[90, 90, 90], xyz])  # a stray, which shifts the rows
-        write_scan(tmp_path / f"{n}.{suffix}", xyz, np.where(xyz[:, 2] > 0.5, 9, 2))
+        write_scan(tmp_path / f"{n}.{suffix}", xyz, np.where(xyz[:, 2] > 0, 9, 2))
     for _ in ("parsed", "cached"):
         dataset = folder(tmp_path, parts=["9=high", "2=low"])
         for points, parts in zip(dataset.clouds["points"], dataset.clouds["part"], strict=True):
@@ -59,6 +59,8 @@ def test_each_category_has_its_own_parts(tmp_path):
     assert dataset.parts == {"bottle": ["neck", "main"], "chair": ["main", "back", "leg"]}
     owners = torch.tensor(dataset.part_owners)[dataset.clouds["part"]]
     assert (owners == dataset.clouds["label"][:, None]).all()
+    chairs = folder(tmp_path, parts=["1", "2", "3", "bottle:2=neck"], classes=["chair"], shots=2)
+    assert (len(chairs), chairs.clouds["part"].unique().tolist()) == (2, [0, 1, 2])
     with pytest.raises(InputError, match="has no category 'tree'"):
         folder(tmp_path, parts=["1", "2", "3", "tree:4"])
 

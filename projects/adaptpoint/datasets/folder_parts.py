@@ -129,7 +129,8 @@ class PartFolder(ScanFolder):
         return results
 
     def check_learnable(self) -> None:
-        self.naming.check_categories(self.classes, self.root)
+        categories = self.subset.every_class if self.subset else self.classes
+        self.naming.check_categories(categories, self.root)
         count = len(self.part_names)
         require(
             1 < count <= MOST_LABELS * len(self.classes),
