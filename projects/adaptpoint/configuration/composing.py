@@ -26,6 +26,7 @@ _FROM_CHECKPOINT = (
 )
 # Half of one recipe's optimiser on top of another's would be neither.
 _TAKEN_WHOLE = ("optim_wrapper", "param_scheduler")
+_HEAD_SIZES = ("num_classes", "num_parts")  # the dataset's, even if a method replaces the head
 
 
 def read_config(name: str | os.PathLike[str]) -> RunConfig:
@@ -88,7 +89,10 @@ def compose(method: str, backbone: str, dataset: str) -> Settings:
         _is_for(task, training),
         f"{method}_{backbone}_{dataset}: the method {method!r} cannot train a {task}",
     )
-    return _merged(_merged(settings, network), training)
+    sizes = {key: size for key, size in settings["model"]["head"].items() if key in _HEAD_SIZES}
+    settings = _merged(_merged(settings, network), training)
+    settings["model"]["head"] = sizes | settings["model"].get("head", {})
+    return settings
 
 
 def dataset_config(dataset: str) -> Config:

@@ -10,6 +10,7 @@ _SPACING_NEIGHBORS = 4
 _SMOOTHING_NEIGHBORS = 16
 _QUIET, _NOISY = 0.3, 0.5  # a cloud's median bulk
 _FEWEST_NEIGHBORHOODS = 28
+_PROBES, _SURELY_QUIET = 128, 0.18  # several standard errors of their median below _QUIET
 
 
 def even_picks(xyz: Tensor, count: int, outlier_ratio: float) -> Tensor:
@@ -38,20 +39,49 @@ def even_picks_among(xyz: Tensor, among: Tensor, count: int) -> Tensor:
     stand_in = among.float().argmax(1, keepdim=True)
     index = torch.arange(xyz.shape[1], device=xyz.device).where(among, stand_in)
     picks = index.gather(1, farthest_point_sample(gather(xyz, index), count))
-    return picks.gather(1, torch.arange(count, device=xyz.device) % among.sum(1, keepdim=True))
+    return repeating_first(picks, among.sum(1, keepdim=True))
+
+
+def repeating_first(rows: Tensor, count: Tensor) -> Tensor:
+    """(B, N) `rows` in which each cloud's first (B, 1) `count` repeat in place of the rest."""
+    return rows.gather(1, torch.arange(rows.shape[1], device=rows.device) % count.clamp_min(1))
+
+
+def rows_among(among: Tensor) -> Tensor:
+    """(B, N): the rows in a (B, N) mask, in order, and repeated in place of the others."""
+    return repeating_first(argsort((~among).float()), among.sum(1, keepdim=True))
 
 
 def gaussian_mean(xyz: Tensor, squared: Tensor, index: Tensor, width: float) -> Tensor:
-    """(B, M, 3) means of the points at a (B, M, k) index, weighted by their squared distances."""
-    return neighbor_sum(xyz, index, (squared / (-2 * width**2)).softmax(2))
+    """(B, M, 3) means of the points at a (B, M, k) index, weighted by rising squared distances."""
+    weights = ((squared[..., :1] - squared) / (2 * width**2)).exp()  # a short softmax is slower
+    return neighbor_sum(xyz, index, weights / weights.sum(2, keepdim=True))
 
 
 def denoised(xyz: Tensor, neighbors: int) -> Tensor:
     """Moves the points of noisy (B, N, 3) clouds to the planes that fit their `neighbors`."""
     among = outliers.distinct(xyz.detach())
-    index = knn(outliers.set_apart(xyz.detach(), among), xyz.detach(), neighbors)[1]
-    bulk = local_shape.bulk(local_shape.moments(xyz.detach(), index[..., : outliers.NEIGHBORS]))
-    strength = ((outliers.quantile(bulk, among, 0.5) - _QUIET) / (_NOISY - _QUIET)).clamp(0, 1)
+    apart = outliers.set_apart(xyz.detach(), among)
+    if not xyz.is_cpu or torch.jit.is_tracing():
+        return _flattened(xyz, among, apart, neighbors)
+    # Where reading a value costs nothing, a few points rule most quiet clouds out.
+    probes = slice(None, None, -(-xyz.shape[1] // _PROBES))
+    index = knn(apart, xyz[:, probes], outliers.NEIGHBORS)[1]
+    rows = (_median_bulk(xyz, index, among[:, probes]) > _SURELY_QUIET).nonzero()[:, 0]
+    if not len(rows):
+        return xyz
+    return xyz.index_copy(0, rows, _flattened(xyz[rows], among[rows], apart[rows], neighbors))
+
+
+def _median_bulk(xyz: Tensor, index: Tensor, among: Tensor) -> Tensor:
+    bulk = local_shape.bulk(local_shape.moments(xyz.detach(), index))
+    return outliers.quantile(bulk, among, 0.5)
+
+
+def _flattened(xyz: Tensor, among: Tensor, apart: Tensor, neighbors: int) -> Tensor:
+    index = knn(apart, xyz, neighbors)[1]
+    bulk = _median_bulk(xyz, index[..., : outliers.NEIGHBORS], among)
+    strength = ((bulk - _QUIET) / (_NOISY - _QUIET)).clamp(0, 1)
     # In a sparse cloud, neighbourhoods are thick because they span several faces.
     strength = strength * (among.sum(1, keepdim=True) >= _FEWEST_NEIGHBORHOODS * neighbors)
     step = local_shape.step_to_plane(xyz, local_shape.moments(xyz, index))

@@ -5,11 +5,26 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from .. import ops
 from ..errors import require
 from ..registry import MODELS
 from .initialization import Initializable
-from .layers import ContextDense, Dense, Encoding, FeaturePropagation, Level, dense_stack
+from .layers import (
+    ContextDense,
+    Dense,
+    Encoding,
+    FeaturePropagation,
+    Level,
+    Linear,
+    Norm,
+    dense_stack,
+)
+
+_BLENDED = 4  # nearest points
+_NEAR = 0.015  # nearer points than this weigh about alike
+_OFFSET_GAIN = 20  # brings offsets between neighbours near unit size
 
 
 class Decoder(Initializable):
@@ -120,3 +135,47 @@ class PropagationDecoder(Decoder):
         for fine, propagate, refine in reversed(steps):
             decoded = Level(fine.xyz, refine(propagate(fine, decoded)))
         return decoded.features
+
+
+@MODELS.register_module()
+class OffsetDecoder(PropagationDecoder):
+    """A `PropagationDecoder` whose finest level may have far fewer points than the cloud.
+
+    Each point of that level gives features and their slopes, and the cloud's points blend what the
+    nearest predict for their place. So a boundary can run anywhere among them, where plain
+    interpolation would put it near halfway.
+
+    Args:
+        in_channels, level_channels, category_channels, min_width: As there.
+        width: That of each point's features.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        level_channels: Sequence[int],
+        category_channels: int,
+        min_width: int = 64,
+        width: int = 48,
+    ) -> None:
+        super().__init__(in_channels, level_channels, category_channels, min_width)
+        self.values, self.slopes = (Linear(self.out_channels, width) for _ in range(2))
+        self.directions = nn.Linear(3, width, bias=False)  # along which each feature slopes
+        self.blended = Norm(width)
+        self.refinement = Dense(width, width)
+        self.out_channels = width
+
+    def forward(self, encoding: Encoding, xyz: Tensor, category: Tensor) -> Tensor:
+        centers = encoding.levels[0].xyz
+        features = super().forward(encoding, centers, category)
+        values, slopes = self.values(features), self.slopes(features)
+        with ops.without_autocast(xyz):  # the offsets are differences of positions
+            squared, index = ops.knn(centers, xyz, min(_BLENDED, int(centers.shape[1])))
+            closeness = 1 / (squared + _NEAR**2)
+            weights = closeness / closeness.sum(2, keepdim=True)
+            directions = self.directions.weight * _OFFSET_GAIN
+            at_origin = values - slopes * F.linear(centers, directions)
+            blended = ops.neighbor_sum(at_origin, index, weights).addcmul(
+                ops.neighbor_sum(slopes, index, weights), F.linear(xyz, directions)
+            )
+        return self.refinement(self.blended(blended))

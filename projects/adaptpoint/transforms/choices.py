@@ -5,6 +5,7 @@ import torch
 from ..batch import DECLARATIONS, Batch, stretch_clouds, take_points, xyz_of
 from ..errors import require
 from ..geometry.draws import Draws
+from ..geometry.resampling import repeating_first
 from ..ops import argsort, gather
 from ..pipelines import Steps, compose
 from ..registry import TRANSFORMS
@@ -51,8 +52,7 @@ class RandomSubset(CloudTransform):
         order = argsort((x + y + z).where(is_patch, draws.uniform(clouds, size)))
         share = (1 - amount * (1 - self.smallest_patch)).where(is_patch, 1)
         share = (min(self.fewest / size, 1) ** amount).where(is_sparse, share)
-        kept = (share * size).long().clamp_min(1)
-        return take_points(batch, order.gather(1, torch.arange(size, device=xyz.device) % kept))
+        return take_points(batch, repeating_first(order, (share * size).long()))
 
 
 @TRANSFORMS.register_module()

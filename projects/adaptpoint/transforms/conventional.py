@@ -14,11 +14,19 @@ from .base import CloudTransform
 
 @TRANSFORMS.register_module()
 class ShufflePoints(CloudTransform):
-    """Put each cloud's points in a random order."""
+    """Put each cloud's points in a random order.
+
+    Args:
+        count: how many of them to keep at most. None keeps all.
+    """
+
+    def __init__(self, count: int | None = None) -> None:
+        require(count is None or count > 0, f"ShufflePoints needs count > 0, not {count}")
+        self.count = count
 
     def apply(self, batch: Batch) -> Batch:
         points = batch["points"]
-        return take_points(batch, Draws(points).permutations(*points.shape[:2]))
+        return take_points(batch, Draws(points).permutations(*points.shape[:2])[:, : self.count])
 
 
 @TRANSFORMS.register_module()

@@ -126,6 +126,7 @@ class CleanSample(CloudTransform):
         remove_floor: Whether a level sheet under the object goes too, if it juts out on all sides.
         height_channel: A channel of `points` that `AppendHeight` filled. It is shifted so that it
             counts from the lowest point that is no outlier.
+        normalize: False leaves the sample where it lies in the cloud.
     """
 
     def __init__(
@@ -135,6 +136,7 @@ class CleanSample(CloudTransform):
         smoothing: float = 0.055,
         remove_floor: bool = False,
         height_channel: int | None = None,
+        normalize: bool = True,
     ) -> None:
         require(
             count > 0 and outlier_ratio >= 1 and smoothing >= 0,
@@ -146,6 +148,7 @@ class CleanSample(CloudTransform):
         )
         self.count, self.outlier_ratio, self.smoothing = count, outlier_ratio, smoothing
         self.remove_floor, self.height_channel = remove_floor, height_channel
+        self.normalize = normalize
 
     def apply(self, batch: Batch) -> Batch:
         if (size := int(batch["points"].shape[1])) < outliers.NEIGHBORS:
@@ -164,7 +167,9 @@ class CleanSample(CloudTransform):
         if self.smoothing:
             squared, rows = (gather(values, picks) for values in nearby)
             sample = gaussian_mean(xyz, squared, rows, self.smoothing)
-        return self._grounded(with_xyz(batch, frames.normalize(sample)))
+        return self._grounded(
+            with_xyz(batch, frames.normalize(sample) if self.normalize else sample)
+        )
 
     def _grounded(self, batch: Batch) -> Batch:
         if (channel := self.height_channel) is None:
