@@ -1,1 +1,1 @@
-_base_ = ["plain_pointnet2_scanobjectnn.py", "_base_/methods/adaptpoint.py"]
+_base_ = ["plain_pointnet2_scanobjectnn.py", "_base_/methods/adaptpoint_scanobjectnn.py"]

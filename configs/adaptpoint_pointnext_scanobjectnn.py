@@ -9,3 +9,6 @@ _base_ = [
 
 # The fourth channel is each point's height.
 model = dict(backbone=dict(in_channels=4), head=dict(num_classes=15, smoothing=0.3))
+
+# Masked points stay at the origin, and the dataset's resampling drops most of them.
+method = dict(pile=True)

@@ -9,7 +9,7 @@ default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50),
     checkpoint=dict(type="SafeCheckpointHook", interval=1, max_keep_ckpts=3),
 )
-log_processor = dict(mean_pattern="loss|time|masked|deform")
+log_processor = dict(mean_pattern="loss|time|^masked|^deform")
 
 # The benchmarks have no validation split, so the last epoch counts.
 test_cfg = dict(type="RobustnessLoop", corrupted_root=None, protocol="full", baseline=None)

@@ -183,10 +183,29 @@ def test_the_feedback_is_taken_behind_the_models_front_end(batch):
     assert sizes == [32, 32, 32]
 
 
+@pytest.mark.parametrize("dataset", ["modelnet40", "shapenetpart", "synthetic"])
+def test_the_imitator_gets_the_unit_ball_and_the_model_gets_no_pile(batch, dataset):
+    options = {"method.imitator.width": 8, "model.backbone.width": 4}
+    method, optimizers = assembled(load_config(f"adaptpoint_pointnext_{dataset}", options=options))
+    seen = []
+    method.update_model = lambda batch, _: seen.append(batch) or {}
+    method.train_step({**batch, "part": torch.arange(128).expand(4, -1) % 50}, optimizers)
+    imitation, (trained_on,) = method.last_imitation, seen
+    assert_close(imitation.clean.norm(dim=2).amax(1), torch.ones(4))
+    assert_close(imitation.clean.mean(1), torch.zeros(4, 3))
+    assert (trained_on["part"] != UNLABELED).all()
+    for cloud, xyz, keep in zip(trained_on["points"], imitation.xyz, imitation.keep, strict=True):
+        assert torch.equal(cloud.unique(dim=0), xyz[keep[:, 0] > 0].unique(dim=0))
+
+
+def test_scanobjectnn_keeps_the_published_pile():
+    for name in ("adaptpoint", "frozen", "percloud"):
+        assert load_config(f"{name}_pointnet_scanobjectnn").method.pile
+
+
 def test_rsmix_mixes_the_imitated_clouds(batch):
-    method, optimizers = built(
-        {"data_preprocessor.augmentations": [dict(type="RSMix", probability=1, max_points=8)]}
-    )
+    mix = dict(type="RSMix", probability=1, max_points=8)
+    method, optimizers = built({"data_preprocessor.augmentations": [mix], "method.pile": True})
     seen = []
     method.model.head.losses = lambda logits, batch, _: seen.append(batch) or logits.sum(1)
     method.train_step(batch, optimizers)

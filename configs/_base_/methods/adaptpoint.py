@@ -10,5 +10,5 @@ method = dict(
         imitator=dict(optimizer=dict(type="Adam", lr=1e-4, betas=(0.5, 0.999))),
         discriminator=dict(optimizer=dict(type="Adam", lr=4e-4, betas=(0.5, 0.999))),
     ),
-    hooks=[dict(type="ImitationPictureHook", interval=10)],
+    hooks=[dict(type="ImitationPictureHook", interval=10), dict(type="ImitatorLearningHook")],
 )

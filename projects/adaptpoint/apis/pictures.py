@@ -1,6 +1,6 @@
 """What `adaptpoint show` draws."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..catalog import checkpoint_path
 from ..datasets.base import select
 from ..datasets.corrupting import find_corruption
 from ..datasets.suite_kinds import DEFAULT_SUITE, suite_kind
-from ..engine.checkpoint_format import METHOD_PREFIX, weights_under
+from ..engine.checkpoint_format import INITIAL_IMITATOR, METHOD_PREFIX, weights_under
 from ..engine.hooks.method import load_method_weights
 from ..engine.restoring import Restored
 from ..engine.scoring_loop import build_test_set
@@ -26,6 +26,7 @@ from ..geometry.corruptions import ADDED, SEVERITIES, corrupt, run_corruption
 from ..geometry.frames import normalize
 from ..io.files import PathLike, replacing
 from ..models import Classifier
+from ..models.adaptpoint import measure_learning
 from ..registry import MODELS
 from ..transforms import PointWOLF, RSMix
 from ..visualization.clouds import (
@@ -38,11 +39,13 @@ from ..visualization.clouds import (
     draw_heat_maps,
     draw_imitation,
     two_colors,
+    with_learning,
 )
 from .config import load_config
 from .feature_picture import feature_picture
 
 _CLOUDS_IN_A_DENSITY = 256
+_CLOUDS_IN_A_MEASURE = 128
 _HEAT_SPREAD = 0.12  # of the unit ball's radius
 # What a picture needs of a checkpoint's training recipe.
 _RECIPE = {"inputs": ["data_preprocessor"], "imitator": ["method"], "spread": ["method"]}
@@ -78,7 +81,7 @@ class _Scene:
             raise InputError("this picture needs a checkpoint")
         return self.restored
 
-    def imitate(self, clouds: Iterable[Tensor]) -> list[Any]:
+    def method(self) -> Any:
         """On batch statistics, as in training, which is the only place an imitator runs."""
         trained = self.trained()
         weights = weights_under(trained.checkpoint["state_dict"], METHOD_PREFIX)
@@ -86,8 +89,8 @@ class _Scene:
         with blaming(trained.cfg):
             method = MODELS.build(trained.cfg.method, default_args={"model": trained.model})
         load_method_weights(method, weights, trained.path)
-        imitator = method.imitator.train().requires_grad_(False)
-        return [imitator(xyz) for xyz in clouds]
+        method.imitator.train().requires_grad_(False)
+        return method
 
     def titled(self, xyz: Tensor, colors: Any = None) -> list[Panel]:
         return [
@@ -123,7 +126,13 @@ def _corruptions(scene: _Scene) -> Figure:
 
 
 def _imitator(scene: _Scene) -> Figure:
-    return draw_imitation(scene.imitate([scene.xyz])[0], scene.names)
+    method = scene.method()
+    figure = draw_imitation(method.imitator(scene.xyz), scene.names)
+    if (initial := scene.trained().checkpoint.get(INITIAL_IMITATOR)) is None:
+        return with_learning(figure, None)
+    rows = scene.order[:_CLOUDS_IN_A_MEASURE].split(32)
+    batches = [select(scene.dataset.clouds, some) for some in rows]
+    return with_learning(figure, measure_learning(method, initial, batches))
 
 
 def _rsmix(scene: _Scene) -> Figure:
@@ -198,9 +207,8 @@ def _spread(scene: _Scene) -> Figure:
     }
     clouds["RSMix"] = RSMix(probability=1)(xyz).points
     if scene.restored is not None:
-        clouds["AdaptPoint"] = torch.cat(
-            [imitation.xyz for imitation in scene.imitate(xyz.split(16))]
-        )
+        imitator = scene.method().imitator
+        clouds["imitated"] = torch.cat([imitator(some).xyz for some in xyz.split(16)])
     return draw_densities(clouds)
 
 

@@ -18,6 +18,7 @@ from .migration import from_version_1
 
 FORMAT_VERSION = 2
 METHOD_PREFIX = "method."  # of a method's networks in `state_dict`; the model's keys are bare
+INITIAL_IMITATOR = "initial_imitator"  # its weights before training, if the method has one
 Checkpoint = dict[str, Any]
 
 _META = {"settings": dict, "training_set": dict, "config_name": str, "num_points": int}

@@ -16,6 +16,8 @@ def from_version_1(checkpoint: Checkpoint) -> Checkpoint:
         method, model = model, dict(model.pop(_WRAPPED))
         model.setdefault("data_preprocessor", method.pop("data_preprocessor", {}))
         method.pop("beta", None)  # a hook set it
+        if method["type"].endswith("AdaptPoint"):
+            method["pile"] = True  # version 1 never removed masked points
         _unwrap_states(checkpoint)
     model["data_preprocessor"] = _with_front_end(model.get("data_preprocessor") or {})
     dataset = meta["dataset_meta"] = dict(meta["dataset_meta"])

@@ -135,3 +135,22 @@ def draw_imitation(imitation: Any, titles: Sequence[str]) -> Figure:
             )
         )
     return draw_grid(rows)
+
+
+def with_learning(figure: Figure, learning: Any) -> Figure:
+    """Caption a picture of an imitator with its `Learning`, or with None, say why there is none."""
+    lines = ["The checkpoint lacks the imitator's initial weights, so its learning is not measured"]
+    if learning is not None:
+        lines = [
+            f"The model's loss on these clouds is {learning.hardness_gain:.2f} times that on the "
+            "untrained imitator's",
+            "Spread of its choices between clouds, untrained and now:",
+            *(
+                f"{name.replace('_', ' ')}: {learning.initial_spreads[name]:.3g} and {spread:.3g}"
+                for name, spread in learning.spreads.items()
+            ),
+        ]
+    width, height = figure.get_size_inches()
+    figure.set_size_inches(max(width, 6.5), height + 0.2 * len(lines))
+    figure.supxlabel("\n".join(lines), fontsize=10)
+    return figure

@@ -1,5 +1,5 @@
 from .finishing import FinishingHook
-from .imitation import ImitationPictureHook
+from .imitation import ImitationPictureHook, ImitatorLearningHook
 from .losses import LossWatchHook
 from .record import RunRecordHook
 from .saving import SafeCheckpointHook

@@ -49,10 +49,13 @@ class SpectralPointNet(Backbone):
     Args:
         in_channels: The width of a point, xyz included.
         init_cfg: As in `Backbone`.
+        out_channels: The width of the last layer.
     """
 
-    def __init__(self, in_channels: int = 3, init_cfg: InitConfig = None) -> None:
-        super().__init__(in_channels, 1024, [64], init_cfg=init_cfg)
+    def __init__(
+        self, in_channels: int = 3, init_cfg: InitConfig = None, out_channels: int = 1024
+    ) -> None:
+        super().__init__(in_channels, out_channels, [64], init_cfg=init_cfg)
         self.first, self.second = _spectral(in_channels, 64), _spectral(64, 128)
         self.last = _spectral(128, self.out_channels)
 

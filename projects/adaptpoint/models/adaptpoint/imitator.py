@@ -23,6 +23,18 @@ class Imitation(NamedTuple):
     deformation: Deformation | None  # as predicted, before parts of it are switched off at random
     keep: Tensor | None  # (B, N, 1): 0 where a point is masked, else 1
     warp: Warp | None = None  # the deformation as it was applied, for `batch.warp_clouds`
+    settings: dict[str, Tensor] | None = None  # `choices`, if the fields above are draws from them
+
+    def choices(self) -> dict[str, Tensor]:
+        """What the imitator chose for each cloud, as (B,) values by name."""
+        if self.settings is not None:
+            return self.settings
+        chosen = {} if self.keep is None else {"masked_share": 1 - self.keep.mean((1, 2))}
+        if self.deformation is not None:
+            chosen["deform_degrees"] = self.deformation.angles.abs().mean((1, 2)).rad2deg()
+            chosen["deform_scale"] = self.deformation.scales.mean((1, 2))
+            chosen["deform_shift"] = self.deformation.shifts.abs().mean((1, 2))
+        return chosen
 
 
 class CorruptionSimulator(nn.Module):

@@ -3,21 +3,20 @@ from typing import Any
 
 import torch
 from mmengine.optim import OptimWrapper
-from mmengine.utils import apply_to
 from torch import Tensor
 
-from ...batch import Batch, unlabel_points, warp_clouds, xyz_of
+from ...batch import Batch, xyz_of
 from ...errors import require
 from ...registry import MODELS
-from ..method import Log, Method, frozen
+from ..method import Log, frozen
 from ..parts import Part, build_part
 from ..task import TaskModel
-from .imitator import Imitation
+from .imitating import ImitatingMethod
 from .losses import adversarial_loss, discriminator_loss, feedback_loss
 
 
 @MODELS.register_module()
-class AdaptPoint(Method):
+class AdaptPoint(ImitatingMethod):
     """Trains an imitator, a discriminator and a model together (Wang et al. 2023).
 
     The imitator's loss is the adversarial loss plus λ times the feedback loss (Eq. 9). Without
@@ -33,7 +32,7 @@ class AdaptPoint(Method):
             of the first and the last step, with a straight line between them.
         per_cloud_feedback: Gives each cloud its own unsmoothed target, which is not the paper's
             method. Label smoothing keeps the clean loss so high that β times it is out of reach.
-        **options: Those of `Method`.
+        **options: Those of `ImitatingMethod` and `Method`.
     """
 
     beta: Tensor
@@ -49,42 +48,25 @@ class AdaptPoint(Method):
         per_cloud_feedback: bool = False,
         **options: Any,
     ) -> None:
-        super().__init__(model, **options)
+        super().__init__(model, build_part(imitator or {}, type="Imitator"), **options)
         require(feedback_weight >= 0, f"feedback_weight must not be negative: {feedback_weight}")
-        self.imitator = build_part(imitator or {}, type="Imitator")
         self.discriminator = (
             build_part(discriminator or {}, type="Discriminator") if adversarial else None
         )
         self.feedback_weight, self.per_cloud_feedback = feedback_weight, per_cloud_feedback
         self.first_beta, self.last_beta = beta if isinstance(beta, Sequence) else (beta, beta)
         self.register_buffer("beta", torch.tensor(float(self.first_beta)), persistent=False)
-        self.last_imitation: Imitation | None = None  # for hooks
 
     def set_progress(self, progress: float) -> None:
         self.beta.fill_(self.first_beta + (self.last_beta - self.first_beta) * progress)
 
     def train_step(self, data: Batch, optim_wrapper: Any) -> Log:
-        preprocessor = self.model.data_preprocessor
-        clean = preprocessor.prepare(data)
+        clean = self.clean_batch(data)
         imitated, log = self.update_imitator(clean, optim_wrapper["imitator"])
         if self.discriminator is not None:
             log |= self.update_discriminator(clean, imitated, optim_wrapper["discriminator"])
-        log |= self.describe_imitation()
-        return self.update_model(preprocessor.augment(imitated), optim_wrapper) | log
-
-    def training_batch(self, data: Batch) -> Batch:
-        preprocessor = self.model.data_preprocessor
-        with frozen(self.imitator):
-            return preprocessor.augment(self.imitate(preprocessor.prepare(data)))
-
-    def imitate(self, clean: Batch) -> Batch:
-        """Corrupt a batch. Channels stay with their points, and masked points lose their labels."""
-        imitation = self.imitator(xyz_of(clean))
-        self.last_imitation = apply_to(imitation, torch.is_tensor, Tensor.detach)
-        imitated = warp_clouds(clean, imitation.xyz, imitation.warp)
-        if imitation.keep is None:
-            return imitated
-        return unlabel_points(imitated, imitation.keep[..., 0] == 0)
+        log |= {"beta": self.beta.clone(), **self.describe_imitation()}
+        return self.update_model(self.for_model(imitated), optim_wrapper) | log
 
     def update_imitator(self, clean: Batch, optimizer: OptimWrapper) -> tuple[Batch, Log]:
         """Returns the imitated batch, detached, and the losses."""
@@ -124,16 +106,3 @@ class AdaptPoint(Method):
             )
         optimizer.update_params(loss)
         return {"loss_discriminator": loss.detach()}
-
-    def describe_imitation(self) -> Log:
-        """β, the share of points last masked, and the mean sizes of the last deformations."""
-        assert self.last_imitation is not None
-        keep, deformation = self.last_imitation.keep, self.last_imitation.deformation
-        log = {"beta": self.beta.clone()}
-        if keep is not None:
-            log["masked_share"] = 1 - keep.mean()
-        if deformation is not None:
-            log["deform_degrees"] = deformation.angles.abs().mean().rad2deg()
-            log["deform_scale"] = deformation.scales.mean()
-            log["deform_shift"] = deformation.shifts.abs().mean()
-        return log

@@ -1,0 +1,3 @@
+_base_ = "frozen.py"
+
+method = dict(pile=True)  # as in adaptpoint_scanobjectnn.py

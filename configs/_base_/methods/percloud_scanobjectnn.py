@@ -1,0 +1,3 @@
+_base_ = "percloud.py"
+
+method = dict(pile=True)  # as in adaptpoint_scanobjectnn.py
