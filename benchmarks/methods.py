@@ -26,7 +26,11 @@ ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "rsmix": ("rsmix", {}),
     "adaptpoint": (
         "adaptpoint",
-        {"method.imitator.width": 8, "method.discriminator.backbone.out_channels": 128},
+        {
+            "method.imitator.width": 8,
+            "method.imitator.mask_heads": 1,
+            "method.discriminator.backbone.widths": (16, 32, 64),
+        },
     ),
 }
 SHARED = {

@@ -103,7 +103,9 @@ def test_interpolation_weighs_the_three_nearest_by_inverse_distance(on_backend):
     assert_close(spread.cpu().flatten(), torch.tensor([(1 + 5 + 25) / 1.75, 10]))
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 203, 16), (1, 2, 128, 32), (2, 4, 4, 256)])
+@pytest.mark.parametrize(
+    "shape", [(2, 3, 203, 16), (1, 2, 128, 32), (1, 2, 130, 3), (2, 4, 4, 256)]
+)
 def test_attention_equals_the_softmax_written_out(shape):
     def directly(q, k, v):
         return (q @ k.mT / shape[3] ** 0.5).softmax(-1) @ v

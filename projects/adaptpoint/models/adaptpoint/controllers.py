@@ -91,14 +91,15 @@ class MaskController(nn.Module):
     Args:
         widths: Those of the levels' features, finest first.
         temperature: That of the Gumbel-softmax. It shapes only the gradient.
+        heads: Those of the attention across all points.
     """
 
-    def __init__(self, widths: list[int], temperature: float = 0.1) -> None:
+    def __init__(self, widths: list[int], temperature: float = 0.1, heads: int = 4) -> None:
         super().__init__()
         self.decoder = nn.ModuleList(
             FeaturePropagation(fine, coarse, fine, power=1) for fine, coarse in pairwise(widths)
         )
-        self.interaction = Interaction(widths[0])
+        self.interaction = Interaction(widths[0], heads)
         self.local = Dense(widths[0], 3, NO_ACTIVATION)
         self.summary = Dense(widths[-1], 3, NO_ACTIVATION)
         self.prediction = Dense(6, 2, NO_ACTIVATION)

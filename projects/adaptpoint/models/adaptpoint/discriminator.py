@@ -1,5 +1,7 @@
 """The network that tells clean clouds from imitated ones (section 3.2 of the paper)."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from torch.nn import functional as F
 from torch.nn.utils.parametrize import register_parametrization
 
 from ... import ops
+from ...errors import require
 from ...registry import MODELS
 from ..backbones import Backbone, Encoding
 from ..backbones.base import build_backbone
@@ -49,15 +52,19 @@ class SpectralPointNet(Backbone):
     Args:
         in_channels: The width of a point, xyz included.
         init_cfg: As in `Backbone`.
-        out_channels: The width of the last layer.
+        widths: Those of its three layers.
     """
 
     def __init__(
-        self, in_channels: int = 3, init_cfg: InitConfig = None, out_channels: int = 1024
+        self,
+        in_channels: int = 3,
+        init_cfg: InitConfig = None,
+        widths: Sequence[int] = (64, 128, 1024),
     ) -> None:
-        super().__init__(in_channels, out_channels, [64], init_cfg=init_cfg)
-        self.first, self.second = _spectral(in_channels, 64), _spectral(64, 128)
-        self.last = _spectral(128, self.out_channels)
+        require(len(widths) == 3, f"SpectralPointNet needs three widths, not {widths}")
+        super().__init__(in_channels, widths[2], widths[:1], init_cfg=init_cfg)
+        layers = [_spectral(*sizes) for sizes in pairwise([in_channels, *widths])]
+        self.first, self.second, self.last = layers
 
     def encode(self, cloud: Tensor) -> Encoding:
         features = self.first(cloud).relu_()

@@ -69,6 +69,7 @@ class Imitator(Initializable):
         bandwidth: That of the Gaussian kernel that blends the anchors' transformations.
         temperature: That of the mask's Gumbel-softmax.
         init_cfg: mmengine's description of the starting weights, which `init_weights` applies.
+        mask_heads: Those of the mask's attention, which is the costliest part of a narrow imitator.
         deformation_options: `anchors`, `max_degrees`, `max_scale` and `max_shift`, as in
             `DeformationController`.
     """
@@ -81,6 +82,7 @@ class Imitator(Initializable):
         bandwidth: float = 0.5,
         temperature: float = 0.1,
         init_cfg: InitConfig = None,
+        mask_heads: int = 4,
         **deformation_options: Any,
     ) -> None:
         super().__init__(init_cfg)
@@ -92,7 +94,7 @@ class Imitator(Initializable):
         self.deformation_controller = (
             DeformationController(widths[-1], **deformation_options) if deformation else None
         )
-        self.mask_controller = MaskController(widths, temperature) if mask else None
+        self.mask_controller = MaskController(widths, temperature, mask_heads) if mask else None
         self.simulator = CorruptionSimulator(bandwidth)
 
     def forward(self, xyz: Tensor) -> Imitation:

@@ -21,16 +21,14 @@ _KEYS_AT_ONCE = 48  # their scores and gradients stay in the first-level cache
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     width = queries.shape[3]
-    suits = (
-        width in (16, 32)
-        and queries.shape[2] >= 128
-        and keys.shape == values.shape == queries.shape
-    )
+    suits = width <= 32 and queries.shape[2] >= 128 and keys.shape == values.shape == queries.shape
     if not suits or queries.dtype == torch.float64:
         return F.scaled_dot_product_attention(queries, keys, values)
     scaled = queries.float() * (math.log2(math.e) / math.sqrt(width))
+    padding = 0, round_up(width, 16) - width  # zeros change no score
     heads = (part.float().flatten(0, 1) for part in (scaled, keys, values))
-    return _Attention.apply(*heads).unflatten(0, queries.shape[:2]).to(queries.dtype)
+    mixed = _Attention.apply(*(F.pad(part, padding) if padding[1] else part for part in heads))
+    return mixed[..., :width].unflatten(0, queries.shape[:2]).to(queries.dtype)
 
 
 def _whole_panels(rows: Tensor) -> Tensor:
