@@ -89,6 +89,7 @@ def test_a_part_that_no_sample_has_is_still_known(tmp_path):
         ("a.las", None, {}, "a.las: is unclassified"),
         ("a.pcd", PARTS / 4, {}, "a.pcd: its 'label' has the value 0.25"),
         ("a.npz", np.eye(3)[PARTS], {}, "a.npz: .* one number or word for each point"),
+        ("a.npz", [b"\xe4st"] * 150, {}, "a.npz: its label .* is not UTF-8"),
         ("a.npz", PARTS[1:], {}, "a.npz: .* there are 150 points"),
         ("a.csv", PARTS * 0 - 1, {}, "a.csv: its 'label' is blank or ignored"),
         ("in/a.las", CODES[PARTS], {}, "both loose, such as 0.las, and in folders"),

@@ -13,7 +13,7 @@ data_preprocessor = dict(
         dict(type="RandomScale", low=0.9, high=1.1),
         dict(type="NormalizePoints"),
         dict(type="ShufflePoints"),
-        dict(type="BalanceParts", balance=0.5),
+        dict(type="BalanceParts", balance=0.25),
     ],
 )
 

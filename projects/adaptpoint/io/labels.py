@@ -1,6 +1,7 @@
 """The label that a scan holds for each point, in one form for every format."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -31,8 +32,8 @@ def label_text(label: object) -> str:
 
     A word keeps its case, and a missing value becomes "".
     """
-    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-    text = " ".join(text.split())
+    text = label.decode(errors="surrogateescape") if isinstance(label, bytes) else str(label)
+    text = " ".join(unicodedata.normalize("NFC", text).split())
     value = None if "_" in text else number(text)  # Python would read 1_0 as ten
     if value is None:
         return "" if text.casefold() in _BLANKS else text
@@ -111,9 +112,9 @@ def _as_labels(path: Path, field: str, values: Array) -> Labels:
     )
     texts = [label_text(label) for label in stored.tolist()]
     for text in texts:
-        require(
-            text.isprintable(), f"{path}: its label {text!r} is not UTF-8 text; save it as UTF-8"
-        )
+        kinds = set(map(unicodedata.category, text))
+        require("Cs" not in kinds, f"{path}: its label {text!r} is not UTF-8; save it as UTF-8")
+        require("Cc" not in kinds, f"{path}: its label {text!r} holds control characters")
         require(
             isinstance(label_value(text), int) or "_" in text or number(text) is None,
             f"{path}: its {field!r} has the value {text}, but a label is a whole number or a word",

@@ -21,7 +21,7 @@ class BalanceParts(CloudTransform):
             with this share, so that a few mislabelled points do not silence the others.
     """
 
-    def __init__(self, balance: float = 0.5, smallest: float = 0.01) -> None:
+    def __init__(self, balance: float = 0.25, smallest: float = 0.01) -> None:
         require(
             0 <= balance <= 1 and 0 < smallest <= 1,
             "BalanceParts needs 0 <= balance <= 1 and 0 < smallest <= 1",
