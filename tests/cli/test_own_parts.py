@@ -182,6 +182,13 @@ def test_an_export_labels_scans_of_any_size_as_predict_does(
 
 
 @pytest.mark.slow
+def test_the_robust_recipe_trains_on_a_folder_and_exports(tmp_path):
+    root = write_chairs(tmp_path / "scans")
+    checkpoint = train(root, "--clean-only", name="robust_pointlite", options={})
+    assert_export_agrees(checkpoint, tmp_path)
+
+
+@pytest.mark.slow
 def test_folds_pool_each_parts_points_and_a_headerless_folder_predicts(tmp_path):
     root = write_chairs(tmp_path / "scans", "{n}.xyz", 4)
     train(root, "--folds", 2, "--columns", "x,y,z,label", name="wolfmix_pointnext")
