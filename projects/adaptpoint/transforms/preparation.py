@@ -6,7 +6,14 @@ from ..batch import Batch, take_points, with_xyz, xyz_of
 from ..errors import require
 from ..geometry import frames, outliers
 from ..geometry.draws import Draws
-from ..geometry.resampling import denoised, even_picks, even_picks_among, gaussian_mean, smoothed
+from ..geometry.resampling import (
+    denoised,
+    even_picks,
+    even_picks_among,
+    gaussian_mean,
+    repeating_first,
+    smoothed,
+)
 from ..ops import farthest_point_sample, gather
 from ..registry import TRANSFORMS
 from .base import CloudTransform
@@ -167,6 +174,9 @@ class CleanSample(CloudTransform):
         if self.smoothing:
             squared, rows = (gather(values, picks) for values in nearby)
             sample = gaussian_mean(xyz, squared, rows, self.smoothing)
+            if torch.jit.is_tracing():  # a runtime may round the repeats of one point differently
+                slots = torch.arange(self.count, device=xyz.device).expand_as(picks)
+                sample = gather(sample, repeating_first(slots, kept.sum(1, keepdim=True)))
         return self._grounded(
             with_xyz(batch, frames.normalize(sample) if self.normalize else sample)
         )
