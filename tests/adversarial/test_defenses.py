@@ -55,15 +55,15 @@ def test_if_defense_brings_points_to_the_surface_and_apart():
     assert torch.pdist(restored[0]).min() > 0.03
 
 
-def test_if_defenses_gradient_is_that_of_the_surface():
+def test_if_defenses_gradient_leaves_its_points_and_reaches_the_inputs_near_each():
     xyz = sphere().requires_grad_()
     defense = IFDefense(Ball(), steps=40, count=400)
     restored = defense(xyz)
     assert torch.equal(restored, defense(xyz.detach()))
-    # One point's radius follows all points a little, and not the point that it started from.
-    (gradient,) = torch.autograd.grad(restored[0, 0].norm(), xyz)
-    outwards = (gradient * xyz).sum(2)
-    assert outwards.sum().item() == pytest.approx(1, abs=0.1) and outwards.abs().max() < 0.1
+    (gradient,) = torch.autograd.grad(restored[0, 0, 0], xyz)
+    reached = xyz[gradient[..., 0] > 0]
+    assert gradient.sum() == 1 and len(reached) > 8
+    assert (reached - restored[0, 0]).norm(dim=1).max() < 0.6
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from ..datasets.training_set import TrainingSet
 from ..errors import require
 from ..geometry.draws import fixed_permutation
 from ..geometry.frames import unit_ball_frame
+from ..geometry.local_shape import mean_over
 from ..models.restorers import OccupancyNetwork, PatchAutoEncoder, PUNet, Restorer
 from ..models.restorers.occupancy import HALF_SIDE
 from ..ops import argsort, gather, knn
@@ -128,8 +129,7 @@ class SORAE(RestoringDefense):
 
 _SURFACE_OCCUPANCY, _START_NOISE = 0.2, 0.01
 _REPULSION, _REPELLED, _REPULSION_REACH, _REPULSION_WIDTH = 500, 5, 0.07, 0.03
-_FLAT_SLOPE = 10  # in logits for a unit of length; a field this flat holds no point in place
-_ATTACKERS_SHARE, _ATTACKERS_HASTE = 8, 4
+_ATTACKERS_SHARE, _ATTACKERS_HASTE, _FOLLOWED = 8, 4, 16
 
 
 class IFDefense(RestoringDefense):
@@ -161,6 +161,19 @@ class IFDefense(RestoringDefense):
         return quick
 
     def restore(self, xyz: Tensor, kept: Tensor) -> Tensor:
+        """For the gradient, each new point follows the mean of the inliers nearest to it.
+
+        Only smooth changes pass the defence. A gradient by each point's own start is mostly noise.
+        """
+        points = self._on_surface(xyz.detach(), kept)
+        if not xyz.requires_grad:
+            return points
+        inliers = _resized(xyz, kept, xyz.shape[1])
+        index = knn(inliers.detach(), points, min(_FOLLOWED, xyz.shape[1]))[1]
+        means = mean_over(inliers, index)
+        return points + (means - means.detach())
+
+    def _on_surface(self, xyz: Tensor, kept: Tensor) -> Tensor:
         origin, unit = self.network.frame(_resized(xyz, kept, xyz.shape[1]))
         xyz = (xyz - origin) / unit
         planes = self.network.encode(_resized(xyz, kept, self.network.input_points))
@@ -168,15 +181,12 @@ class IFDefense(RestoringDefense):
         picks = torch.randint(2**31, (self.count,), generator=generator).to(xyz.device) % kept
         noise = _START_NOISE * torch.randn(self.count, 3, generator=generator).to(xyz.device)
         start = (gather(xyz, picks) + noise).clamp(-HALF_SIDE, HALF_SIDE)
-        points = self._descended(start.detach(), planes.detach())
-        if start.requires_grad:
-            points = self._following_the_surface(points + (start - start.detach()), planes)
-        return points * unit + origin
+        return self._descended(start, planes) * unit + origin
 
     @torch.inference_mode(False)
     @torch.enable_grad()
     def _descended(self, start: Tensor, planes: Tensor) -> Tensor:
-        points, planes = start.clone().requires_grad_(), planes.clone()
+        points, planes = start.clone().requires_grad_(), planes.detach().clone()
         optimizer = torch.optim.Adam([points], self.rate)
         target = torch.full_like(points[..., 0], _SURFACE_OCCUPANCY)
         for _ in range(self.steps):
@@ -187,17 +197,6 @@ class IFDefense(RestoringDefense):
             )
             optimizer.step()
         return points.detach()
-
-    def _following_the_surface(self, points: Tensor, planes: Tensor) -> Tensor:
-        """The same points, with the gradient of staying on the surface, in place of the descent's.
-
-        A move of a point's start counts along the surface only, and a change of the field moves
-        the point along the normal.
-        """
-        logits = self.network.decode(planes, points)
-        (slope,) = torch.autograd.grad(logits.sum(), points, retain_graph=True)
-        back = slope / (slope.square().sum(2, keepdim=True) + _FLAT_SLOPE**2)
-        return points - (logits - logits.detach())[..., None] * back
 
 
 def _crowding(points: Tensor) -> Tensor:
