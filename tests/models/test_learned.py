@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from adaptpoint import apis
 from adaptpoint.errors import InputError
 from adaptpoint.geometry.frames import normalize
-from adaptpoint.models import LearnedAugmentation, PolicyImitator, TaskModel
+from adaptpoint.models import PolicyAugmentation, PolicyImitator, TaskModel
 from adaptpoint.models.adaptpoint import AdaptPoint, measure_learning
 from adaptpoint.models.learned.imitator import KINDS
 from helpers import assembled, shapes, stored, tiny_config
@@ -62,7 +62,7 @@ def learning_after(method, steps, rate, clouds):
 def test_the_policy_turns_clouds_until_they_are_hard_and_no_further():
     def turn_learned(gain):
         # Without moderation, only the classifier's losses can move it.
-        method = LearnedAugmentation(DislikesHeight(gain), only("turn"), moderation=0)
+        method = PolicyAugmentation(DislikesHeight(gain), only("turn"), moderation=0)
         return learning_after(method, 60, 0.01, 64), method.describe_imitation()["deform_degrees"]
 
     (learning, degrees), (_, before_a_touchy_model) = turn_learned(40.0), turn_learned(4000.0)
@@ -78,7 +78,7 @@ def test_the_papers_imitator_learns_against_a_fixed_classifier():
 
 
 def test_an_unchanged_imitator_has_gained_nothing_and_measuring_changes_nothing():
-    method = LearnedAugmentation(DislikesHeight(40.0), learns=False)
+    method = PolicyAugmentation(DislikesHeight(40.0), learns=False)
     assert learning_after(method, 2, 0.01, 8).hardness_gain == 1
     assert not method.networks()
     batches, state = [flat_clouds(8)], torch.get_rng_state()

@@ -5,7 +5,7 @@ from .backbones import Backbone, Encoding, PointNeXt
 from .classifier import Classifier
 from .decoders import Decoder
 from .heads import ClassificationHead, PartHead
-from .learned import LearnedAugmentation, PolicyImitator
+from .learned import PolicyAugmentation, PolicyImitator
 from .method import Method, frozen
 from .pointaugment import PointAugment
 from .pointwise import PointwiseClassifier

@@ -17,7 +17,7 @@ _UNMIXED = 0.9  # with less of its own label, a cloud's loss says more about its
 
 
 @MODELS.register_module()
-class LearnedAugmentation(ImitatingMethod):
+class PolicyAugmentation(ImitatingMethod):
     """Keeps each cloud's corruption as hard as the model can learn from.
 
     A cloud's difficulty is 1 − exp(−e), where e is its loss less the batch's lowest. The imitator
