@@ -121,7 +121,7 @@ def _steps_of_yardstick() -> StepMaker:
 def _steps_of_config(config: str, amp: bool) -> StepMaker:
     cfg = load_config(config, amp=amp)
     for augmentation in cfg.data_preprocessor.get("augmentations", ()):
-        if augmentation["type"] in ("RSMix", "PointCutMix", "PointMixup"):
+        if augmentation["type"] in ("PointCutMix", "PointMixup"):
             augmentation["probability"] = 1  # the dearer side of the coin
     trainer, optimizers = assembled(cfg, "cuda")
 

@@ -8,7 +8,6 @@ import torch
 import pretend_cuda
 from adaptpoint.apis import load_config
 from adaptpoint.catalog import word_files, words
-from adaptpoint.engine.optim import each_wrapper
 from adaptpoint.ops.backends import kernels_in_use
 from helpers import assembled, shapes, tiny_config
 
@@ -89,39 +88,3 @@ def test_a_methods_step_gives_the_cpus_losses(method):
         return {name: value.item() for name, value in log.items()}
 
     assert losses("cuda") == pytest.approx(losses("cpu"), rel=1e-3)
-
-
-def as_a_graph_would_hold_it(op):
-    """A graph fixes everything about an op but the values in the device's tensors."""
-    from pretend_cuda.aten import map_tensors
-
-    def described(tensor):
-        return (tensor.shape, tensor.stride(), tensor.dtype) if tensor.is_cuda else tensor.tolist()
-
-    return op.name, map_tensors(described, (op.arguments, op.options))
-
-
-@only_pretend
-@pytest.mark.parametrize("method", ["plain", "pointwolf", "adaptpoint"])
-def test_given_rates_as_tensors_a_step_issues_the_same_ops_all_through_a_run(method):
-    from pretend_cuda.events import observing
-
-    trainer, optimizers = tiny_trainer(method, "cuda")
-    rate = torch.zeros((), device="cuda")
-    for wrapper in each_wrapper(optimizers):
-        for group in wrapper.optimizer.param_groups:
-            group["lr"] = rate
-
-    def ops_at(progress):
-        batch = {key: values.cuda() for key, values in batch_of(4, 64).items()}
-        rate.fill_(1e-3 * (1.1 - progress))
-        if method == "adaptpoint":
-            trainer.set_progress(progress)
-        issued = []
-        with observing(lambda op: issued.append(as_a_graph_would_hold_it(op))), never_waiting():
-            trainer.train_step(batch, optimizers)
-        return issued
-
-    trainer.train_step(batch_of(4, 64), optimizers)
-    early, late = ops_at(0.1), ops_at(0.9)
-    assert len(early) > 100 and early == late

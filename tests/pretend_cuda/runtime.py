@@ -65,4 +65,6 @@ def install():
         # The devices draw from the CPU's stream, so a run on them can equal one on the CPU.
         manual_seed=_returning(None),
         manual_seed_all=_returning(None),
+        get_rng_state=_returning(None),
+        set_rng_state=_returning(None),
     )

@@ -199,3 +199,13 @@ def test_even_sampling_spares_a_sparse_cloud():
 def test_misuse_is_named(misuse, message):
     with pytest.raises(InputError, match=message):
         misuse()
+
+
+@pytest.mark.parametrize("neighborhood", ["ball", "knn"])
+def test_rsmix_by_an_amount_of_zero_changes_nothing(neighborhood):
+    """On a GPU, that is how it leaves a batch unmixed."""
+    batch, partners = (
+        {"points": torch.rand(3, 50, 3), "part": torch.full((3, 50), part)} for part in (0, 1)
+    )
+    mixed, share = T.RSMix(neighborhood).mix(batch, partners, torch.zeros(3, 1))
+    assert all(torch.equal(mixed[key], batch[key]) for key in batch) and not share.any()

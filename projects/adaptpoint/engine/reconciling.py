@@ -32,6 +32,7 @@ from .record import SEED, TESTING_STEPS, Meta, is_incidental, new_hooks, recorde
 from .trust import check_stored
 
 _FREE_ON_RESUMING = (
+    "train_cfg.cuda_graph",
     *("train_cfg.max_epochs", "train_dataloader.batch_size", "train_dataloader.drop_last"),
     *("auto_scale_lr", "sync_bn", "optim_wrapper.amp", "optim_wrapper.accumulative_counts"),
     *("test_dataloader", "finetune_from"),

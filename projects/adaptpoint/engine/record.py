@@ -34,6 +34,7 @@ _INCIDENTAL = (
         "val_dataloader",
         "val_cfg",
         "val_evaluator",
+        "train_cfg.cuda_graph",
         "train_cfg.val_begin",
         "train_cfg.val_interval",
     ),

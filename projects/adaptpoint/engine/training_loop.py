@@ -6,10 +6,12 @@ import torch
 from mmengine.dist import get_rank
 from mmengine.runner import EpochBasedTrainLoop
 
+from ..errors import require
 from ..geometry.draws import derived_seed
 from ..registry import LOOPS
 from .methods import attach_method
 from .optim import each_wrapper
+from .replay import ReplayedStep
 
 
 @LOOPS.register_module()
@@ -22,12 +24,26 @@ class SeededTrainLoop(EpochBasedTrainLoop):
 
     Args:
         runner: mmengine's or ours.
+        cuda_graph: Whether to replay each step as a CUDA graph, in one process; see `ReplayedStep`.
         **options: Those of mmengine's `EpochBasedTrainLoop`, such as `max_epochs`.
     """
 
-    def __init__(self, runner: Any, **options: Any) -> None:
+    def __init__(self, runner: Any, cuda_graph: bool = False, **options: Any) -> None:
         super().__init__(runner, **options)
-        self.method = attach_method(runner)
+        require(
+            not (cuda_graph and runner.distributed), "train_cfg.cuda_graph serves one process only"
+        )
+        self.method, self.cuda_graph = attach_method(runner), cuda_graph
+        self.replayed: ReplayedStep | None = None
+
+    @property
+    def trainer(self) -> Any:
+        return self.runner.model if self.method is None else self.method
+
+    def run(self) -> Any:
+        if self.cuda_graph:  # only now are the optimisers built, and their states restored
+            self.replayed = ReplayedStep(self.trainer, self.runner.optim_wrapper)
+        return super().run()
 
     def run_epoch(self) -> None:
         seed = derived_seed(self.runner.seed, self.epoch, get_rank())
@@ -36,12 +52,16 @@ class SeededTrainLoop(EpochBasedTrainLoop):
         torch.manual_seed(seed)
         for wrapper in each_wrapper(self.runner.optim_wrapper):
             wrapper.initialize_count_status(self.runner.model, 0, len(self.dataloader))
+        if self.replayed is not None:
+            self.replayed.forget()
         super().run_epoch()
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
         runner, step = self.runner, {"batch_idx": idx, "data_batch": data_batch}
         runner.call_hook("before_train_iter", **step)
-        trainer = runner.model if self.method is None else self.method
-        outputs = trainer.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        if self.replayed is None:
+            outputs = self.trainer.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        else:
+            outputs = self.replayed(data_batch)
         runner.call_hook("after_train_iter", outputs=outputs, **step)
         self._iter += 1

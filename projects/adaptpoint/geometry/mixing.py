@@ -30,7 +30,7 @@ def _around_random_point(xyz: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
 
 def _ball(squared: Tensor, radius: Tensor, most: int, draws: Draws) -> tuple[Tensor, Tensor]:
     """The points within `radius` in random order, and their (B, 1) number, at most `most`."""
-    outside = squared > radius * radius
+    outside = squared >= radius * radius  # so that no radius gives no points
     # Adding 2 to a draw from U(0, 1) sorts the points outside after all those inside.
     order = argsort(draws.uniform(*squared.shape).add_(outside, alpha=2))
     return order[:, :most], (squared.shape[1] - outside.sum(1, keepdim=True)).clamp_max(most)
@@ -51,7 +51,7 @@ def swap_balls(xyz: Tensor, partner: Tensor, radius: Tensor, most: int, draws: D
     place, removed = _ball(squared, radius, most, draws)
     offered, available = _ball(other_squared, radius, most, draws)
     slots = torch.arange(place.shape[1], device=xyz.device)
-    repeats = (draws.uniform(*place.shape) * available).long().minimum(available - 1)
+    repeats = (draws.uniform(*place.shape) * available).long() % available.clamp_min(1)
     source = offered.gather(1, slots.where(slots < available, repeats))
     return Graft(place, source, slots < removed, query - other_query)
 

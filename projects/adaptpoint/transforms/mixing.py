@@ -48,6 +48,8 @@ class MixingTransform(BaseTransform):
         pre_transform: in a dataset's pipeline, the steps that prepare the partner.
     """
 
+    zero_mixes_nothing = False  # whether `mix` leaves a cloud as it is, given an amount of 0
+
     def __init__(self, theta: float, probability: float, pre_transform: Steps = ()) -> None:
         self.name = type(self).__name__
         require(theta > 0, f"{self.name} needs theta > 0, not {theta}")
@@ -83,12 +85,17 @@ class MixingTransform(BaseTransform):
             f"{self.name} has no partner to draw: it needs a batch of two or more clouds, "
             "or a sample that holds its `dataset`",
         )
-        share = batch["points"].new_zeros(count)
-        if torch.rand(()) < self.probability:  # drawn on the host, so no GPU is waited for
+        coin_on_device = self.zero_mixes_nothing and not batch["points"].is_cpu
+        # Neither coin makes the host wait for a GPU. The device's also suits a CUDA graph.
+        mixes = (draws.uniform() if coin_on_device else torch.rand(())) < self.probability
+        if coin_on_device or mixes:
             partners = (
                 self._drawn(results["dataset"]) if is_single(results) else _permuted(batch, draws)
             )
-            batch, share = self.mix(batch, partners, draws.beta(count, 1, concentration=self.theta))
+            amount = draws.beta(count, 1, concentration=self.theta)
+            batch, share = self.mix(batch, partners, amount * mixes if coin_on_device else amount)
+        else:
+            share = batch["points"].new_zeros(count)
         if "label" in batch:
             batch = batch | _mixed_labels(batch, partners, share[:, None])
         return like_input(batch, results)
@@ -148,6 +155,8 @@ class RSMix(MixingTransform):
         unit_ball: whether the clouds are normalised. Otherwise r counts in radii of the cloud.
         pre_transform: in a dataset's pipeline, the steps that prepare the partner.
     """
+
+    zero_mixes_nothing = True
 
     def __init__(
         self,

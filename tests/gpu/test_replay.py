@@ -1,0 +1,98 @@
+"""A step can be captured. The pretend device has no graphs, so there each replay is checked."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+
+import pretend_cuda
+from adaptpoint import apis
+from adaptpoint.engine import replay
+from adaptpoint.errors import InputError
+from helpers import stored, tiny_config
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+]
+SHORT = {
+    "train_dataloader.batch_size": 3,
+    "test_cfg.clean_only": True,
+    "default_hooks.finishing.calibration": False,
+    "default_hooks.finishing.settled_after": 0,
+}
+REPLAYED = SHORT | {"train_cfg.cuda_graph": True}
+
+
+def as_a_graph_would_hold_it(op):
+    """A graph fixes everything about an op but the values in the device's tensors."""
+    from pretend_cuda.aten import map_tensors
+
+    def described(tensor):
+        return (tensor.shape, tensor.stride(), tensor.dtype) if tensor.is_cuda else tensor.tolist()
+
+    return op.name, map_tensors(described, (op.arguments, op.options))
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """On the pretend device, the ops of each step that a graph would have served."""
+    issued = []
+    if not pretend_cuda.is_installed():
+        return issued
+    from pretend_cuda.events import observing
+
+    def captured(step):
+        def run():
+            issued.append([])
+            torch.cuda.set_sync_debug_mode("error")
+            try:
+                with observing(lambda op: issued[-1].append(as_a_graph_would_hold_it(op))):
+                    step()
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+        return run
+
+    monkeypatch.setattr(replay, "_captured", captured)
+    monkeypatch.setattr(replay, "_on_a_side_stream", nullcontext)
+    # The pretend device draws from torch's stream on the host, so only NumPy's can be watched.
+    monkeypatch.setattr(replay, "_host_random_state", lambda: np.random.get_state()[2])
+    return issued
+
+
+@pytest.mark.parametrize("method", ["adaptpoint", "learned", "robust"])
+def test_every_step_of_a_run_issues_the_same_ops_and_trains_as_usual(method, traces, tmp_path):
+    for name, options in (("usual", SHORT), ("replayed", REPLAYED)):
+        apis.train(tiny_config(method, tmp_path / name, 3, options))
+    usual, replayed, earlier = (
+        stored(tmp_path / path)["state_dict"]["head.output.weight"]
+        for path in ("usual/epoch_3.pth", "replayed/epoch_3.pth", "replayed/epoch_1.pth")
+    )
+    assert not torch.equal(replayed, earlier)
+    if pretend_cuda.is_installed():
+        assert len(traces) == 6 and len(traces[0]) > 100
+        assert all(trace == traces[0] for trace in traces)
+        # A rate in a tensor is rounded, and Adam magnifies that.
+        assert (replayed - usual).norm() < 0.3 * (replayed - earlier).norm()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"optim_wrapper.accumulative_counts": 2}, "cannot accumulate"),
+        ({"optim_wrapper.optimizer.fused": False}, "needs a fused Adam"),
+        (
+            {
+                "data_preprocessor.augmentations": [
+                    dict(type="RandomApply", transforms=[dict(type="PointWOLF")])
+                ]
+            },
+            "makes it on the host",
+        ),
+    ],
+)
+def test_what_a_graph_would_get_wrong_is_refused(options, cause, traces, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        apis.train(tiny_config("plain", tmp_path, 1, REPLAYED | options))
