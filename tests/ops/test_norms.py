@@ -49,3 +49,11 @@ def test_vectors_of_another_length_are_refused():
         ops.norm_affine(four, four, four, five, 1e-5)
     with pytest.raises(InputError, match="vector of 4"):
         ops.spectrally_normalized(torch.ones(4, 5), five, four, True)
+
+
+def test_scaled_and_shifted_has_the_gradients_of_its_formula():
+    inputs = torch.randn(2, 5, 3), torch.randn(3), torch.randn(3)
+    assert_close(
+        with_gradients(ops.scaled_and_shifted, *inputs),
+        with_gradients(lambda values, scale, shift: values * scale + shift, *inputs),
+    )

@@ -13,8 +13,8 @@ from adaptpoint import ops
 from pretend_cuda import shim
 
 BUDGETS = {  # ops, and gigabytes at batch 4
-    "adaptpoint_pointnext_scanobjectnn": (1900, 2.8),
-    "robust_pointnext_scanobjectnn": (1000, 1.6),
+    "adaptpoint_pointnext_scanobjectnn": (1400, 2.8),
+    "robust_pointnext_scanobjectnn": (750, 1.6),
 }
 
 

@@ -1,5 +1,6 @@
 """An optimiser that learns more than AdamW in a short schedule."""
 
+import functools
 import math
 from typing import Any
 
@@ -34,19 +35,29 @@ def orthogonalized(matrix: Tensor) -> Tensor:
 
 def _each_orthogonalized(matrices: list[Tensor]) -> list[Tensor]:
     """On a GPU, launches cost more than zeros do, and padding with zeros changes nothing."""
-    sides = [sorted(matrix.shape) for matrix in matrices]
-    shape = len(matrices), max(short for short, _ in sides), max(long for _, long in sides)
-    if not matrices[0].is_cuda or math.prod(shape) > _MOST_PADDED:
+    shapes = tuple(matrix.shape for matrix in matrices)
+    padded = len(shapes), max(map(min, shapes)), max(map(max, shapes))
+    if not matrices[0].is_cuda or math.prod(padded) > _MOST_PADDED:
         return [orthogonalized(matrix) for matrix in matrices]
+    places = _places_in_batch(shapes, padded, matrices[0].device)
+    entries = torch.cat([matrix.flatten() for matrix in matrices])
+    batch = entries.new_zeros(math.prod(padded)).scatter_(0, places, entries).view(padded)
+    entries = orthogonalized(batch).flatten().gather(0, places)
+    pieces = entries.split([shape.numel() for shape in shapes])
+    return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
-    def part(padded: Tensor, like: Tensor) -> Tensor:
-        height, width = like.shape
-        return padded[:height, :width] if height <= width else padded[:width, :height].T
 
-    batch = matrices[0].new_zeros(shape)
-    for padded, matrix in zip(batch, matrices, strict=True):
-        part(padded, matrix).copy_(matrix)
-    return [part(*pair) for pair in zip(orthogonalized(batch), matrices, strict=True)]
+@functools.cache
+def _places_in_batch(
+    shapes: tuple[torch.Size, ...], padded: tuple[int, int, int], device: torch.device
+) -> Tensor:
+    """Where each entry of each matrix lies in a flattened batch of wide matrices."""
+    slots = torch.arange(math.prod(padded), device=device).view(padded)
+    places = [
+        slot[:height, :width] if height <= width else slot[:width, :height].T
+        for slot, (height, width) in zip(slots, shapes, strict=True)
+    ]
+    return torch.cat([some.flatten() for some in places])
 
 
 @OPTIMIZERS.register_module()
@@ -95,8 +106,11 @@ class MuonAdamW(torch.optim.AdamW):
         momenta = [self.state[weight]["momentum"] for weight in weights]
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
         directions = _each_orthogonalized(list(torch._foreach_lerp(gradients, momenta, _MOMENTUM)))
-        torch._foreach_mul_(
-            weights, [1 - group["lr"] * group["weight_decay"] for _, group in hidden]
-        )
-        for (weight, group), direction in zip(hidden, directions, strict=True):
-            weight.sub_(direction, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+        torch._foreach_mul_(directions, [0.2 * max(weight.shape) ** 0.5 for weight in weights])
+        for group in self.param_groups:
+            members = [n for n, (_, owner) in enumerate(hidden) if owner is group]
+            if members:
+                own_weights, steps = [weights[n] for n in members], [directions[n] for n in members]
+                torch._foreach_add_(steps, own_weights, alpha=group["weight_decay"])
+                torch._foreach_mul_(steps, group["lr"])  # which may be a tensor
+                torch._foreach_sub_(own_weights, steps)

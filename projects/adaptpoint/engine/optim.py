@@ -68,6 +68,9 @@ class NetworkOptimWrapper(OptimWrapper):
         with nullcontext() if self.should_sync() else self.ddp.no_sync():
             super().backward(self.ddp(loss), **options)
 
+    def scale_loss(self, loss: Tensor) -> Tensor:
+        return loss if self._accumulative_counts == 1 else super().scale_loss(loss)
+
     def _clip_grad(self) -> None:
         # mmengine's version reads the norm back to log it.
         self.clip_func(self.parameters, **self.clip_grad_kwargs)

@@ -1,5 +1,7 @@
 """Rotations, and a cloud's place and size."""
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -12,15 +14,19 @@ def unit_ball_frame(xyz: Tensor) -> tuple[Tensor, Tensor]:
     """The (B, 1, 3) centroids of (B, N, 3) clouds, and the (B, 1, 1) radii about them."""
     rows = xyz.mT.contiguous()  # reductions along an axis of three do not vectorise
     center = rows.mean(2, keepdim=True)
-    squared = (rows - center).square().sum(1, keepdim=True).amax(2, keepdim=True)
-    return center.mT, squared.clamp_min(torch.finfo(xyz.dtype).tiny).sqrt()
+    return center.mT, _radius(rows - center)
+
+
+def _radius(rows: Tensor) -> Tensor:
+    squared = rows.square().sum(1, keepdim=True).amax(2, keepdim=True)
+    return squared.clamp_min(torch.finfo(rows.dtype).tiny).sqrt()
 
 
 def normalize(xyz: Tensor) -> Tensor:
     """Centre each (B, N, 3) cloud on its centroid and scale it into the unit ball."""
     rows = xyz.mT.contiguous()
-    center, radius = unit_ball_frame(rows.mT)
-    return ((rows - center.mT) / radius).mT.contiguous()
+    centered = rows - rows.mean(2, keepdim=True)
+    return (centered / _radius(centered)).mT.contiguous()
 
 
 def height(xyz: Tensor) -> Tensor:
@@ -31,13 +37,21 @@ def height(xyz: Tensor) -> Tensor:
 
 def euler_rotation(angles: Tensor) -> Tensor:
     """(..., 3, 3) Rz Ry Rx for (..., 3) right-handed angles about x, y and z, in radians."""
-    (sx, sy, sz), (cx, cy, cz) = angles.sin().unbind(-1), angles.cos().unbind(-1)
-    entries = (
-        *(cz * cy, cz * sy * sx - sz * cx, cz * sy * cx + sz * sx),
-        *(sz * cy, sz * sy * sx + cz * cx, sz * sy * cx - cz * sx),
-        *(-sy, cy * sx, cy * cx),
-    )
-    return torch.stack(entries, -1).unflatten(-1, (3, 3))
+    along, across, around = _axis_matrices(angles.device, angles.dtype)
+    with without_autocast(angles):
+        angles = angles[..., None, None]
+        turns = along.addcmul(angles.cos(), across).addcmul(angles.sin(), around)
+        about_x, about_y, about_z = turns.unbind(-3)
+        return about_z @ about_y @ about_x
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _axis_matrices(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    """Rodrigues' matrices for each axis: onto it, onto its plane, and a quarter turn in that."""
+    axes = torch.eye(3, dtype=dtype, device=device)
+    along = torch.diag_embed(axes)
+    return along, axes - along, torch.linalg.cross(axes[None], axes[:, None])
 
 
 def rotate(xyz: Tensor, angles: Tensor) -> Tensor:

@@ -3,6 +3,6 @@
 from .dense import argsort, attention, linear, matmul
 from .lookup import gather
 from .neighborhoods import edge_mlp_max, edge_moments, interpolate, neighbor_max, neighbor_sum
-from .norms import norm_affine, spectrally_normalized
+from .norms import norm_affine, scaled_and_shifted, spectrally_normalized
 from .precision import full_precision, without_autocast
 from .search import ball_query, farthest_point_sample, knn, match_points

@@ -1,5 +1,8 @@
 """Differentiable pooling over neighbourhoods. `index` is (B, M, k), into N points."""
 
+from typing import Any
+
+import torch
 from torch import Tensor
 
 from ..errors import require
@@ -55,7 +58,7 @@ def interpolate(features: Tensor, points: Tensor, queries: Tensor, power: float 
     require(features.shape[:2] == points.shape[:2], "features and points must have the same rows")
     squared, index = knn(points, queries, min(3, points.shape[1]))
     # The floor keeps a root's gradient finite where a query sits on a point.
-    closeness = 1 / (squared.clamp_min(1e-30) ** (power / 2) + 1e-8)
+    closeness = (squared.clamp_min(1e-30) ** (power / 2) + 1e-8).reciprocal()
     return neighbor_sum(features, index, closeness / closeness.sum(-1, keepdim=True))
 
 
@@ -109,7 +112,20 @@ def edge_mlp_max(
     maxima, mean, mean_square = pool(sources, centers, index, weight.to(sources), moments, slope)
     if not moments:
         return maxima, mean, mean_square
-    return maxima, mean, mean_square.addcmul(mean, mean, value=-1).clamp_min(0)
+    return maxima, *_MeanAndVariance.apply(mean, mean_square)
+
+
+class _MeanAndVariance(torch.autograd.Function):
+    """From the mean and the mean square, in three launches where autograd takes eleven."""
+
+    @staticmethod
+    def forward(ctx: Any, mean: Tensor, mean_square: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(mean)
+        return mean, mean_square.addcmul(mean, mean, value=-1).clamp_min_(0)
+
+    @staticmethod
+    def backward(ctx: Any, d_mean: Tensor, d_variance: Tensor) -> Any:
+        return d_mean.addcmul(*ctx.saved_tensors, d_variance, value=-2), d_variance
 
 
 def _checked_edges(

@@ -35,6 +35,38 @@ def norm_affine(
     return fold(*vectors, eps)
 
 
+def scaled_and_shifted(values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """values · scale + shift, with half of the passes that `addcmul` takes for its gradients.
+
+    Args:
+        values: (..., C).
+        scale: (C,).
+        shift: (C,).
+
+    Returns:
+        (..., C).
+    """
+    if not torch.is_grad_enabled() or torch.jit.is_tracing():
+        return shift.addcmul(values, scale)
+    return _ScaledAndShifted.apply(values, scale, shift)
+
+
+class _ScaledAndShifted(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        ctx.save_for_backward(values if scale.requires_grad else None, scale)
+        return shift.addcmul(values, scale)
+
+    @staticmethod
+    def backward(ctx: Any, d_result: Tensor) -> Any:
+        (values, scale), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            d_result * scale if wanted[0] else None,
+            (d_result * values).sum_to_size(scale.shape) if wanted[1] else None,
+            d_result.sum_to_size(scale.shape) if wanted[2] else None,
+        )
+
+
 def spectrally_normalized(weight: Tensor, left: Tensor, right: Tensor, iterate: bool) -> Tensor:
     """A matrix over its largest singular value, as `torch.nn.utils.parametrizations` has it.
 

@@ -1,6 +1,5 @@
 """The imitator's and the discriminator's objectives (section 3.2 of the paper)."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -30,4 +29,5 @@ def discriminator_loss(clean_logits: Tensor, imitated_logits: Tensor) -> Tensor:
 
 
 def _against(logits: Tensor, target: float) -> Tensor:
-    return F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, target))
+    """Binary cross-entropy, in half of the launches of torch's."""
+    return F.softplus(logits).sub(logits, alpha=target).mean()

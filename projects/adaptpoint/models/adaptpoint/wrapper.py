@@ -4,8 +4,9 @@ from typing import Any
 import torch
 from mmengine.optim import OptimWrapper
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
-from ...batch import Batch, xyz_of
+from ...batch import CLOUD_LABELS, Batch, per_point_keys, xyz_of
 from ...errors import require
 from ...registry import MODELS
 from ..method import Log, frozen
@@ -53,6 +54,9 @@ class AdaptPoint(ImitatingMethod):
         self.discriminator = (
             build_part(discriminator or {}, type="Discriminator") if adversarial else None
         )
+        # Without batch norms, one pass over both batches equals a pass over each.
+        layers = self.discriminator.modules() if self.discriminator is not None else ()
+        self.judges_together = not any(isinstance(layer, _BatchNorm) for layer in layers)
         self.feedback_weight, self.per_cloud_feedback = feedback_weight, per_cloud_feedback
         self.first_beta, self.last_beta = beta if isinstance(beta, Sequence) else (beta, beta)
         self.register_buffer("beta", torch.tensor(float(self.first_beta)), persistent=False)
@@ -82,7 +86,7 @@ class AdaptPoint(ImitatingMethod):
         loss, log = torch.zeros_like(self.beta), {}
         if self.feedback_weight:
             with frozen(self.model, evaluating=True):
-                clean_loss, imitated_loss = self._difficulty(clean), self._difficulty(imitated)
+                clean_loss, imitated_loss = self._difficulties(clean, imitated)
             log["loss_feedback"] = feedback_loss(imitated_loss, clean_loss, self.beta).mean()
             log["loss_ratio"] = imitated_loss.mean() / clean_loss.mean().clamp_min(1e-8)
             loss = loss + self.feedback_weight * log["loss_feedback"]
@@ -92,17 +96,29 @@ class AdaptPoint(ImitatingMethod):
             loss = loss + log["loss_adversarial"]
         return loss, {name: value.detach() for name, value in log.items()}
 
-    def _difficulty(self, batch: Batch) -> Tensor:
-        batch = self.model.data_preprocessor.front_end(batch)  # the model sees no cloud without it
-        if self.per_cloud_feedback:
-            return self.model.losses(batch, smoothed=False)
-        return self.model.loss(batch)
+    def _difficulties(self, clean: Batch, imitated: Batch) -> Sequence[Tensor]:
+        """The model's loss on each batch: one for each cloud, or their mean."""
+
+        def losses(batch: Batch) -> Tensor:
+            batch = self.model.data_preprocessor.front_end(batch)  # no cloud comes without it
+            return self.model.losses(batch, smoothed=not self.per_cloud_feedback)
+
+        if clean["points"].is_cuda:  # a pass's launches cost more than a needless gradient does
+            keys = [*per_point_keys(clean), *(key for key in CLOUD_LABELS if key in clean)]
+            joined = {key: torch.cat([clean[key], imitated[key]]) for key in keys}
+            of_both = losses(clean | joined).unflatten(0, (2, -1))
+        else:
+            of_both = torch.stack([losses(clean), losses(imitated)])
+        of_clean, of_imitated = of_both if self.per_cloud_feedback else of_both.mean(1)
+        return of_clean.detach(), of_imitated
 
     def update_discriminator(self, clean: Batch, imitated: Batch, optimizer: OptimWrapper) -> Log:
         assert self.discriminator is not None
         with optimizer.optim_context(self.discriminator):
-            loss = discriminator_loss(
-                self.discriminator(xyz_of(clean)), self.discriminator(xyz_of(imitated))
-            )
+            clouds = xyz_of(clean), xyz_of(imitated)
+            if self.judges_together:
+                loss = discriminator_loss(*self.discriminator(torch.cat(clouds)).chunk(2))
+            else:
+                loss = discriminator_loss(*map(self.discriminator, clouds))
         optimizer.update_params(loss)
         return {"loss_discriminator": loss.detach()}

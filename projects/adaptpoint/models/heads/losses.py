@@ -17,10 +17,10 @@ def smoothed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> 
 
     The target is 1 − `smoothing` for the label, and the other classes share the rest.
     """
-    surprise = -F.log_softmax(full_precision(logits), -1)
-    of_label = surprise.gather(-1, labels)
-    of_others = (surprise.sum(-1, keepdim=True) - of_label) / (logits.shape[-1] - 1)
-    return of_label.lerp(of_others, smoothing)
+    log_chances = F.log_softmax(full_precision(logits), -1)
+    each_other = smoothing / (logits.shape[-1] - 1)
+    losses = log_chances.gather(-1, labels) * (smoothing + each_other - 1)
+    return losses.sub(log_chances.sum(-1, keepdim=True), alpha=each_other) if smoothing else losses
 
 
 @MODELS.register_module()

@@ -76,9 +76,12 @@ class Normalizing(nn.Module):
         if norm.track_running_stats:
             with torch.no_grad():
                 norm.num_batches_tracked += 1
-                rate = 1 / norm.num_batches_tracked if norm.momentum is None else norm.momentum
-                norm.running_mean.lerp_(mean, rate)
-                norm.running_var.lerp_(variance * (rows / (rows - 1)), rate)
+                measured = mean, variance * (rows / (rows - 1))
+                if norm.momentum is None:
+                    for running, new in zip(self._running(), measured, strict=True):
+                        running.lerp_(new, 1 / norm.num_batches_tracked)
+                else:
+                    torch._foreach_lerp_(self._running(), measured, norm.momentum)
         return mean, variance
 
     def _norm_affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:

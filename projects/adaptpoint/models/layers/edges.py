@@ -54,7 +54,7 @@ def normalize_ends(
     scale, shift = layer.affine(
         ops.edge_moments(sources, centers, index) if training else None, rows
     )
-    return sources * scale, (-shift).addcmul(centers, scale)
+    return ops.scaled_and_shifted(sources, scale, shift), centers * scale
 
 
 def edge_differences(sources: Tensor, centers: Tensor, index: Tensor) -> Tensor:
@@ -113,7 +113,7 @@ def _pool_last(
 
 def scale_signs(layer: Dense | Norm) -> Tensor:
     """(C,): −1 where the norm's scale is negative, so that the smallest input wins, and else 1."""
-    return torch.where(layer.norm.weight < 0, -1.0, 1.0).to(layer.norm.weight.dtype)
+    return (layer.norm.weight.detach() + 1e-30).sign()  # the offset takes 0 to 1
 
 
 def finish_maxima(
@@ -135,7 +135,7 @@ def finish_maxima(
     if moments is not None:
         moments = moments[0] * sign, moments[1]
     scale, shift = layer.affine(moments, rows)
-    return layer.activate(shift.addcmul(maxima, scale * sign))
+    return layer.activate(ops.scaled_and_shifted(maxima, scale * sign, shift))
 
 
 class EdgeConv(nn.Module):

@@ -271,7 +271,9 @@ class _EdgeMLPMax(torch.autograd.Function):
                 gram, edge_sum = edges.outer_products()
                 d_weight.addmm_(scaled, gram, alpha=2 / index.numel())
                 d_weight.addr_(d_mean, edge_sum, alpha=1 / index.numel())
-        d_sources, d_centers = torch.zeros_like(sources), torch.zeros_like(centers)
+        d_ends = sources.new_zeros(sources.numel() + centers.numel())  # one launch clears both
+        d_sources = d_ends[: sources.numel()].view_as(sources)
+        d_centers = d_ends[sources.numel() :].view_as(centers)
         _, tiles = edges.tiling(_EDGES)
         edges.launch(
             _edge_input_gradients, tiles * triton.cdiv(sources.shape[2], _COLUMNS),
