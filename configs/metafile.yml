@@ -42,3 +42,13 @@ Models:
         Dataset: ModelNet40, 1,024 random points a shape
         Metrics:
           Overall Accuracy: 90.8
+  - Name: shapenetpart
+    In Collection: AdaptPoint
+    Metadata:
+      Config Name: robust_pointlite_shapenetpart
+    Weights: projects/adaptpoint/weights/shapenetpart.pth
+    Results:
+      - Task: 3D Part Segmentation
+        Dataset: ShapeNetPart, 2,848 test shapes of 2,048 random points
+        Metrics:
+          Instance mIoU: 85.3
