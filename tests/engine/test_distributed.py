@@ -80,6 +80,7 @@ def trained(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_ranks_stay_in_step_and_see_different_augmentations(trained):
     first, second = (stored(trained / f"rank{rank}.spy") for rank in (0, 1))
     assert_close(first["weights"], second["weights"], rtol=0, atol=0)
