@@ -125,7 +125,8 @@ class _MeanAndVariance(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_mean: Tensor, d_variance: Tensor) -> Any:
-        return d_mean.addcmul(*ctx.saved_tensors, d_variance, value=-2), d_variance
+        (mean,) = ctx.saved_tensors
+        return d_mean.addcmul(mean, d_variance, value=-2), d_variance
 
 
 def _checked_edges(
