@@ -1,4 +1,6 @@
 # The recipe of the shipped `modelnet40` weights. It trains on neither benchmark's corruptions.
+_base_ = "../schedules/muon.py"
+
 model = dict(head=dict(smoothing=0.3))
 data_preprocessor = dict(
     train_transforms=[dict(type="RandomMirror"), dict(type="ShufflePoints")],
@@ -28,11 +30,6 @@ data_preprocessor = dict(
 train_dataloader = dict(batch_size=64)
 auto_scale_lr = dict(base_batch_size=64)
 train_cfg = dict(max_epochs=80)
-optim_wrapper = dict(
-    constructor="FusedOptimWrapperConstructor",
-    optimizer=dict(type="adaptpoint.MuonAdamW", lr=5e-3, weight_decay=0.025),
-    decay_vectors=False,
-)
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, end=2, convert_to_iter_based=True),
     dict(type="LinearLR", start_factor=1, end_factor=0, convert_to_iter_based=True),
