@@ -14,7 +14,7 @@ from pretend_cuda import shim
 
 BUDGETS = {  # ops, and gigabytes at batch 4
     "adaptpoint_pointnext_scanobjectnn": (1400, 2.8),
-    "robust_pointnext_scanobjectnn": (750, 1.6),
+    "robust_pointnext_scanobjectnn": (700, 1.6),
 }
 
 

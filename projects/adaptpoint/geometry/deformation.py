@@ -32,9 +32,9 @@ def thin_out(deformation: Deformation, draws: Draws) -> Deformation:
     anchors, angles, scales, shifts = deformation
     turns, stretches, moves = draws.uniform(3, *anchors.shape[:2], 1) < 0.5
     axes = draws.axes(*anchors.shape[:2])
-    stretched_axes, moved_axes = axes.where(stretches, 0), axes.where(moves, 0)
+    stretched_axes, moved_axes = axes * stretches, axes * moves
     return Deformation(
-        anchors, angles.where(turns, 0), 1 + (scales - 1) * stretched_axes, shifts * moved_axes
+        anchors, angles * turns, 1 + (scales - 1) * stretched_axes, shifts * moved_axes
     )
 
 

@@ -1,5 +1,7 @@
 """Random tensors on a cloud's device."""
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -60,5 +62,12 @@ class Draws:
 
     def axes(self, *shape: int) -> Tensor:
         """(..., 3) zeros and ones: one of the seven non-empty subsets of {x, y, z}."""
-        subsets = self.integers(*shape, 1, low=1, below=8)
-        return (subsets >> torch.arange(3, device=self.device) & 1).to(self.dtype)
+        return _subsets_of_axes(self.device, self.dtype)[self.integers(*shape, low=1, below=8)]
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _subsets_of_axes(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """(8, 3): the bits of each row's number."""
+    numbers = torch.arange(8, device=device)
+    return (numbers[:, None] >> numbers[:3] & 1).to(dtype)

@@ -62,9 +62,9 @@ def along_slant(xyz: Tensor) -> Tensor:
 def distinct(xyz: Tensor) -> Tensor:
     """Marks the first of the points at each position."""
     order = argsort(along_slant(xyz).abs())
-    x, y, z = (axis.gather(1, order) for axis in xyz.unbind(2))
-    differs = (x[:, 1:] != x[:, :-1]) | (y[:, 1:] != y[:, :-1]) | (z[:, 1:] != z[:, :-1])
-    is_first = torch.cat([torch.ones_like(order[:, :1]), differs.long()], 1)
+    rows = xyz.mT.gather(2, order[:, None].expand(-1, 3, -1))
+    changes = (rows[..., 1:] != rows[..., :-1]).sum(1)
+    is_first = torch.cat([torch.ones_like(order[:, :1]), changes], 1)
     return torch.zeros_like(order).scatter(1, order, is_first) > 0
 
 
@@ -76,8 +76,8 @@ def neighborhoods(xyz: Tensor, among: Tensor) -> Neighborhoods:
 
 def set_apart(xyz: Tensor, among: Tensor) -> Tensor:
     """The clouds with the points that are not `among` moved far away."""
-    far = 4 * xyz.flatten(1).abs().amax(1)[:, None, None]
-    return xyz + far * ~among[..., None]
+    reach = xyz.flatten(1).abs().amax(1)[:, None, None]
+    return xyz.add(reach * ~among[..., None], alpha=4)
 
 
 def texture(xyz: Tensor, among: Tensor, nearby: Neighborhoods) -> Texture:

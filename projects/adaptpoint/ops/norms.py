@@ -1,5 +1,6 @@
 """The small vector arithmetic of batch and spectral norms, which a GPU does in few launches."""
 
+import functools
 from typing import Any
 
 import torch
@@ -36,7 +37,7 @@ def norm_affine(
 
 
 def scaled_and_shifted(values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    """values · scale + shift, with half of the passes that `addcmul` takes for its gradients.
+    """values · scale + shift, with one op for all three gradients, where `addcmul` takes seven.
 
     Args:
         values: (..., C).
@@ -46,25 +47,23 @@ def scaled_and_shifted(values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     Returns:
         (..., C).
     """
-    if not torch.is_grad_enabled() or torch.jit.is_tracing():
+    is_mixed = not values.dtype == scale.dtype == shift.dtype
+    if is_mixed or not torch.is_grad_enabled() or torch.jit.is_tracing():
         return shift.addcmul(values, scale)
-    return _ScaledAndShifted.apply(values, scale, shift)
+    rows = values.reshape(-1, values.shape[-1])
+    mean, variance = _standard_moments(rows.shape[1], rows.device, rows.dtype)
+    rows = torch.native_batch_norm(rows, scale, shift, mean, variance, False, 0, 0)[0]
+    return torch.ops.aten._unsafe_view(rows, values.shape)  # a true view slows in-place ops
 
 
-class _ScaledAndShifted(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        ctx.save_for_backward(values if scale.requires_grad else None, scale)
-        return shift.addcmul(values, scale)
-
-    @staticmethod
-    def backward(ctx: Any, d_result: Tensor) -> Any:
-        (values, scale), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            d_result * scale if wanted[0] else None,
-            (d_result * values).sum_to_size(scale.shape) if wanted[1] else None,
-            d_result.sum_to_size(scale.shape) if wanted[2] else None,
-        )
+@functools.cache
+@torch.inference_mode(False)
+def _standard_moments(
+    width: int, device: torch.device, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """The running statistics under which a batch norm only scales and shifts."""
+    zeros = torch.zeros(width, device=device, dtype=dtype)
+    return zeros, zeros + 1
 
 
 def spectrally_normalized(weight: Tensor, left: Tensor, right: Tensor, iterate: bool) -> Tensor:
