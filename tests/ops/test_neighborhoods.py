@@ -124,3 +124,17 @@ def test_linear_equals_torchs():
     assert_close(
         with_gradients(ops.linear, *inputs), with_gradients(F.linear, *inputs), atol=1e-3, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("batch", "count", "width", "spread"), [(2, 203, 70, 0.5), (9, 128, 64, 3), (1, 1, 4, 1)]
+)
+def test_offset_attention_equals_the_shares_written_out(batch, count, width, spread):
+    def directly(queries, values):
+        shares = (queries @ queries.mT).softmax(2)
+        return (shares / (1e-9 + shares.sum(1, keepdim=True))).mT @ values
+
+    inputs = torch.randn(batch, count, width // 4) * spread, torch.randn(batch, count, width)
+    expected = with_gradients(directly, *inputs)
+    for form in (ops.offset_attention, plain.offset_attention):
+        assert_close(with_gradients(form, *inputs), expected, atol=5e-4, rtol=1e-3)

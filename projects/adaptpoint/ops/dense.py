@@ -35,6 +35,25 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return kernel("attention", queries)(queries, keys, values)
 
 
+def offset_attention(queries: Tensor, values: Tensor) -> Tensor:
+    """Each point shares its value out by a softmax of q qᵀ, and each averages what it is given.
+
+    This is PCT's attention. A CPU does not form the N × N matrix.
+
+    Args:
+        queries: (B, N, d). They are the keys too.
+        values: (B, N, C).
+
+    Returns:
+        (B, N, C).
+    """
+    require(
+        queries.dim() == values.dim() == 3 and queries.shape[:2] == values.shape[:2],
+        "queries and values must be (batch, points, channels) tensors of the same points",
+    )
+    return kernel("offset_attention", queries)(queries, values)
+
+
 def argsort(keys: Tensor) -> Tensor:
     """The rising order along the last axis, as `keys.argsort(stable=True)`.
 

@@ -6,13 +6,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .precision import without_autocast
+from .precision import full_precision, without_autocast
 
 _PAIRS_AT_ONCE = 2**24  # bounds the distance matrix, so that large clouds fit in memory
+LEAST_RECEIVED = 1e-9  # added to the divisor of `offset_attention`, as in PCT
 
 linear = F.linear
 matmul = torch.matmul
 attention = F.scaled_dot_product_attention
+
+
+def offset_attention(queries: Tensor, values: Tensor) -> Tensor:
+    # The scores are symmetric, so a softmax down the columns saves transposing the shares.
+    shares = full_precision(queries @ queries.mT).softmax(1)
+    return shares @ values / (LEAST_RECEIVED + shares.sum(2, keepdim=True))
 
 
 def gather(values: Tensor, index: Tensor) -> Tensor:

@@ -27,18 +27,8 @@ class OffsetAttention(nn.Module):
         self.offset = Dense(width, width, bias=True)
 
     def forward(self, features: Tensor) -> Tensor:
-        parts = (layer(features).split(_few_clouds(features)) for layer in (self.query, self.value))
-        attended = [self._attend(queries, values) for queries, values in zip(*parts, strict=True)]
-        return features + self.offset(features - torch.cat(attended))
-
-    @staticmethod
-    def _attend(queries: Tensor, values: Tensor) -> Tensor:
-        """Each point shares itself out by a softmax, and each averages what it is given."""
-        scores = ops.full_precision(ops.matmul(queries, queries.mT))
-        # The scores are symmetric, so a softmax down the columns saves transposing the shares.
-        # Shares under e⁻⁶⁰ change nothing, and as denormal numbers they would be slow.
-        shares = scores.clamp_min(scores.detach().amax(1, keepdim=True) - 60).softmax(1)
-        return ops.matmul(shares, values) / (1e-9 + shares.sum(2, keepdim=True))
+        attended = ops.offset_attention(self.query(features), self.value(features))
+        return features + self.offset(features - attended)
 
 
 class CrossAttention(nn.Module):

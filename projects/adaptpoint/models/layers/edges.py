@@ -89,7 +89,7 @@ def pool_cloud(layers: Sequence[Dense], features: Tensor) -> Tensor:
         features = layer(features)
     last = layers[-1]
     if last.norm.training and last.linear.in_features >= last.linear.out_features:
-        return last(features).max(1).values  # here the moments would cost more than the rows do
+        return _max_over_points(last(features))  # here the moments would cost more than the rows do
     return _pool_last(last, *as_edges(features[:, None]), NO_ACTIVATION)[:, 0]
 
 
@@ -244,12 +244,15 @@ class SetAbstraction(nn.Module):
         return pool_edges(layers, sources, targets, index)
 
 
+def _max_over_points(features: Tensor) -> Tensor:
+    """(B, N, C) to (B, C). torch's own `max` is several times slower on a CPU."""
+    everything = torch.arange(features.shape[1], device=features.device)
+    return ops.neighbor_max(features, everything.expand(len(features), 1, -1))[:, 0]
+
+
 def max_and_mean(features: Tensor) -> Tensor:
     """Over all points: (B, N, C) to (B, 2C)."""
-    everything = torch.arange(features.shape[1], device=features.device).expand(
-        len(features), 1, -1
-    )
-    return torch.cat([ops.neighbor_max(features, everything)[:, 0], features.mean(1)], -1)
+    return torch.cat([_max_over_points(features), features.mean(1)], -1)
 
 
 def embed_cloud(layer: Dense, features: Tensor, mean_pooling: bool) -> Tensor:

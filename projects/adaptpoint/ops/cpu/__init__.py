@@ -9,6 +9,7 @@ from .edge_mlp import edge_mlp_max
 from .feature_search import feature_knn
 from .matching import match_points
 from .narrow_attention import attention
+from .offset_attention import offset_attention
 from .sampling import farthest_point_sample
 from .search import ball_query, knn
 
