@@ -342,3 +342,10 @@ def test_cropping_cuts_added_points_before_anything_can_pick_them(options, defen
     for crop, has_added in ((None, True), (512, False)):
         for batch in model.data_preprocessor.test_batches({"points": marked, "crop": crop}):
             assert batch["points"][..., 3].any() == has_added
+
+
+def test_without_optimizers_still_only_the_last_checkpoint_is_calibrated(tmp_path):
+    options = CLEAN | {"default_hooks.checkpoint.save_optimizer": False}
+    apis.train(tiny_config("plain", tmp_path, 2, options))
+    first, last = (stored(tmp_path / f"epoch_{epoch}.pth")["meta"] for epoch in (1, 2))
+    assert not first.get("calibration") and last["calibration"]

@@ -223,5 +223,5 @@ def list_configs(args: Namespace) -> None:
         print(
             textwrap.fill(" ".join(words), 100, initial_indent=indent, subsequent_indent=" " * 11)
         )
-    print("\nThe papers' rows and the demo are files too:\n")
+    print("\nThe papers' rows, the demo and the defences' networks are files too:\n")
     print("\n".join(catalog.config_names()))

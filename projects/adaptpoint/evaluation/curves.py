@@ -15,6 +15,11 @@ CURVE_PREFIX = "curve: "  # of an array's name
 Curves = dict[str, dict[int, float]]  # by name, and then by epoch
 
 
+def is_share(name: str) -> bool:
+    """Whether a metric or curve reads best in percent, as a loss or a distance does not."""
+    return name.endswith(("accuracy", "IoU"))
+
+
 def recorded_curves(meta: dict[str, Any] | None) -> Curves:
     """Those of a checkpoint's record. No score depends on them, so damaged ones are left out."""
     try:

@@ -11,7 +11,7 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..evaluation.curves import TRAINING_LOSS, Curves
+from ..evaluation.curves import Curves, is_share
 from ..evaluation.rows import Row
 from ..evaluation.tables import as_html
 from ..geometry.corruptions import SEVERITIES
@@ -72,7 +72,7 @@ def curve_plots(curves: dict[str, Curves], looks: Looks) -> str:
     figure = Figure((12, 3.2), layout="constrained")
     panels = figure.subplots(1, max(2, len(kinds)))
     for panel, kind in zip(panels, kinds, strict=False):
-        is_score = kind != TRAINING_LOSS
+        is_score = is_share(kind)
         for name, some in curves.items():
             if curve := some.get(kind):
                 values = [100 * value if is_score else value for value in curve.values()]

@@ -11,6 +11,7 @@ from mmengine.hooks import Hook
 
 from ...configuration import origin_of
 from ...datasets.foreign import metainfo_of
+from ...evaluation.curves import is_share
 from ...models import Restorer
 from ...ops.backends import kernels_in_use
 from ...progress import progress_bar, tell
@@ -68,7 +69,8 @@ class ConsoleHook(Hook):
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         for name, score in list((metrics or {}).items())[:1]:
-            self.line += f"  validation {name.replace('_', ' ')} {score:.1%}"
+            shown = f"{score:.1%}" if is_share(name) else f"{score:.4g}"
+            self.line += f"  validation {name.replace('_', ' ')} {shown}"
         self._finish_line()
 
     def after_train(self, runner: Any) -> None:

@@ -42,15 +42,17 @@ class FinishingHook(Hook):
     ) -> None:
         self.settled_after, self.batches, self.calibration = settled_after, batches, calibration
         self.finished: Checkpoint = {}  # the last epoch's, which saving a best one saves again
+        self.is_validating = False  # what is saved then is a best checkpoint
 
     def before_train_epoch(self, runner: Any) -> None:
+        self.is_validating = False
         if isinstance(model := bare_model(runner), Classifier):
             model.calibration = None  # that of any checkpoint which the run started from
 
     def before_save_checkpoint(self, runner: Any, checkpoint: Checkpoint) -> None:
         is_last = checkpoint["meta"].get("epoch") == runner.max_epochs
-        is_best = "optimizer" not in checkpoint
-        if not (is_last or is_best) or not hasattr(bare_model(runner), "data_preprocessor"):
+        is_kept = is_last or self.is_validating
+        if not is_kept or not hasattr(bare_model(runner), "data_preprocessor"):
             return
         if not (is_last and self.finished):
             with torch.random.fork_rng([]), torch.no_grad():
@@ -63,6 +65,7 @@ class FinishingHook(Hook):
 
     def before_val_epoch(self, runner: Any) -> None:
         """So that the last epoch is validated as it was saved."""
+        self.is_validating = True
         if finished := self._shared():
             bare_model(runner).load_state_dict(finished["statistics"], strict=False)
 
