@@ -5,11 +5,14 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
+from mmengine.hooks import Hook
 
 import pretend_cuda
 from adaptpoint import apis
 from adaptpoint.engine import replay
 from adaptpoint.errors import InputError
+from adaptpoint.registry import HOOKS, TRANSFORMS
+from adaptpoint.transforms import RandomMirror
 from helpers import stored, tiny_config
 
 pytestmark = [
@@ -22,7 +25,28 @@ SHORT = {
     "default_hooks.finishing.calibration": False,
     "default_hooks.finishing.settled_after": 0,
 }
-REPLAYED = SHORT | {"train_cfg.cuda_graph": True}
+USUAL, REPLAYED = (SHORT | {"train_cfg.cuda_graph": wanted} for wanted in (False, True))
+ON_THE_HOST = {
+    "data_preprocessor.augmentations": [
+        dict(type="RandomApply", transforms=[dict(type="PointWOLF")])
+    ]
+}
+
+
+@TRANSFORMS.register_module()
+class Waiting(RandomMirror):
+    def apply(self, batch):
+        return batch if batch["points"].sum() > 0 else dict(batch)
+
+
+@TRANSFORMS.register_module()
+class UsersOwnStep(RandomMirror):
+    pass
+
+
+@HOOKS.register_module()
+class UsersOwnHook(Hook):
+    pass
 
 
 def as_a_graph_would_hold_it(op):
@@ -55,6 +79,7 @@ def traces(monkeypatch):
 
         return run
 
+    monkeypatch.setattr(torch.version, "cuda", "pretend")
     monkeypatch.setattr(replay, "_captured", captured)
     monkeypatch.setattr(replay, "_on_a_side_stream", nullcontext)
     # The pretend device draws from torch's stream on the host, so only NumPy's can be watched.
@@ -64,7 +89,7 @@ def traces(monkeypatch):
 
 @pytest.mark.parametrize("method", ["adaptpoint", "learned", "robust"])
 def test_every_step_of_a_run_issues_the_same_ops_and_trains_as_usual(method, traces, tmp_path):
-    for name, options in (("usual", SHORT), ("replayed", REPLAYED)):
+    for name, options in (("usual", USUAL), ("replayed", SHORT)):
         apis.train(tiny_config(method, tmp_path / name, 3, options))
     usual, replayed, earlier = (
         stored(tmp_path / path)["state_dict"]["head.output.weight"]
@@ -83,16 +108,40 @@ def test_every_step_of_a_run_issues_the_same_ops_and_trains_as_usual(method, tra
     [
         ({"optim_wrapper.accumulative_counts": 2}, "cannot accumulate"),
         ({"optim_wrapper.optimizer.fused": False}, "needs a fused Adam"),
-        (
-            {
-                "data_preprocessor.augmentations": [
-                    dict(type="RandomApply", transforms=[dict(type="PointWOLF")])
-                ]
-            },
-            "makes it on the host",
-        ),
+        (ON_THE_HOST, "makes it on the host"),
+        ({"data_preprocessor.augmentations": [dict(type="Waiting")]}, "waits for the GPU"),
     ],
 )
 def test_what_a_graph_would_get_wrong_is_refused(options, cause, traces, tmp_path):
     with pytest.raises(InputError, match=cause):
         apis.train(tiny_config("plain", tmp_path, 1, REPLAYED | options))
+
+
+@pytest.mark.parametrize(
+    ("options", "graphs"),
+    [
+        ({}, 1),
+        ({"train_cfg.cuda_graph": False}, 0),
+        ({"optim_wrapper.accumulative_counts": 2}, 0),
+        ({"optim_wrapper.optimizer.fused": False}, 0),
+        ({"custom_hooks": [dict(type="UsersOwnHook")]}, 0),
+        (
+            {
+                "data_preprocessor.augmentations": [
+                    dict(type="OnSomeClouds", probability=1, transforms=[dict(type="UsersOwnStep")])
+                ]
+            },
+            0,
+        ),
+        ({"train_dataloader.drop_last": False}, 0),  # three steps of one shape, then another
+        (ON_THE_HOST, 0),
+    ],
+)
+def test_by_default_only_a_run_known_to_suit_is_replayed(
+    options, graphs, traces, tmp_path, monkeypatch
+):
+    steps, captured = [], replay._captured
+    monkeypatch.setattr(replay, "_captured", lambda step: steps.append(step) or captured(step))
+    apis.train(tiny_config("plain", tmp_path, 2, SHORT | options))
+    assert len(steps) == graphs
+    assert stored(tmp_path / "epoch_2.pth")["meta"]["iter"] >= 6

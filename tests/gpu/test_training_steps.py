@@ -8,6 +8,8 @@ import torch
 import pretend_cuda
 from adaptpoint.apis import load_config
 from adaptpoint.catalog import word_files, words
+from adaptpoint.engine.optim import each_wrapper
+from adaptpoint.engine.replay import ReplayedStep
 from adaptpoint.ops.backends import kernels_in_use
 from helpers import assembled, shapes, tiny_config
 
@@ -88,3 +90,37 @@ def test_a_methods_step_gives_the_cpus_losses(method):
         return {name: value.item() for name, value in log.items()}
 
     assert losses("cuda") == pytest.approx(losses("cpu"), rel=1e-3)
+
+
+@pytest.mark.skipif(pretend_cuda.is_installed(), reason="the pretend device has no graphs")
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"{method}_pointnext_synthetic" for method in METHODS),
+        *(f"plain_{backbone}_modelnet40" for backbone in CLASSIFIERS),
+        *(f"plain_{backbone}_shapenetpart" for backbone in SEGMENTERS),
+        *("robust_pointlite_modelnet40", "robust_pointlite_shapenetpart"),
+    ],
+)
+def test_a_replayed_step_gives_the_usual_steps_losses(name):
+    batches = [batch_of(4, 256) for _ in range(7)]
+    if name.endswith("shapenetpart"):
+        first_parts = torch.tensor([0, 4, 6, 8])[:, None]
+        batches = [each | {"part": first_parts + torch.randint(2, (4, 256))} for each in batches]
+
+    def losses(replayed):
+        torch.manual_seed(0)
+        cfg = load_config(name)
+        cfg.optim_wrapper.optimizer = dict(type="AdamW")
+        trainer, optimizers = assembled(cfg, "cuda")
+        for wrapper in each_wrapper(optimizers):
+            for group in wrapper.optimizer.param_groups:
+                group["lr"] = 0.0  # or Adam would magnify the last bits of the atomic sums
+        if not replayed:
+            return [trainer.train_step(each, optimizers)["loss"].item() for each in batches]
+        step = ReplayedStep(trainer, optimizers, insists=False)
+        found = [step(each)["loss"].item() for each in batches]
+        assert (step.replay is None) == (name.split("_")[0] in MATCHING_ON_THE_HOST)
+        return found
+
+    assert losses(replayed=True) == pytest.approx(losses(replayed=False), rel=1e-3)

@@ -1,5 +1,6 @@
 """What the pretend devices report: each op that they run, and each time the host waits for them."""
 
+import warnings
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -35,6 +36,12 @@ def set_sync_debug_mode(mode):
     _sync_debug_mode = mode
 
 
+def get_sync_debug_mode():
+    return _sync_debug_mode
+
+
 def wait_for_device(why):
+    if _sync_debug_mode in ("warn", 1):
+        warnings.warn(f"called a synchronizing CUDA operation ({why})", stacklevel=1)
     if _sync_debug_mode in ("error", 2):
         raise RuntimeError(f"called a synchronizing CUDA operation ({why})")

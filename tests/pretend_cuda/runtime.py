@@ -4,7 +4,7 @@ import torch
 import torch._dynamo  # it inspects the real torch.cuda as it loads
 
 from .aten import cuda_generators, current_device, select_device
-from .events import set_sync_debug_mode
+from .events import get_sync_debug_mode, set_sync_debug_mode
 
 _Generator = torch.Generator
 
@@ -55,6 +55,7 @@ def install():
         _exchange_device=_exchange_device,
         _maybe_exchange_device=_exchange_device,
         synchronize=_returning(None),
+        get_sync_debug_mode=get_sync_debug_mode,
         set_sync_debug_mode=set_sync_debug_mode,
         is_current_stream_capturing=_returning(False),
         get_device_name=_returning("pretend"),

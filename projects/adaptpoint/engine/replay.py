@@ -1,75 +1,143 @@
 """Replays a training step as a CUDA graph, which the host launches in one call."""
 
 import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
+from mmcv.transforms import Compose
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..batch import Batch
 from ..errors import require
 from ..models.method import Log
-from .optim import each_wrapper
+from ..ops.backends import kernels_in_use
+from .optim import NetworkOptimWrapper, each_wrapper
 
 _WARM_UP_STEPS = 3  # in which kernels compile and check themselves, and optimisers make their state
 _OPTION = "train_cfg.cuda_graph"
+_KNOWN_PACKAGES = {"adaptpoint", "torch", "mmengine", "mmcv"}
+
+
+def replayed_step(trainer: nn.Module, runner: Any, wanted: bool | None) -> "ReplayedStep | None":
+    """What takes a run's steps in the trainer's place, if anything does.
+
+    Args:
+        trainer: The run's method, or else its model.
+        runner: One whose optimisers are built.
+        wanted: True refuses a run that cannot be replayed. None replays only those known to suit.
+    """
+    obstacle = _obstacle(trainer, runner)
+    if wanted:
+        require(not obstacle, f"{_OPTION} {obstacle}")
+    elif wanted is False or obstacle or not _is_known_to_suit(trainer, runner):
+        return None
+    return ReplayedStep(trainer, runner.optim_wrapper, insists=bool(wanted))
+
+
+def _obstacle(trainer: nn.Module, runner: Any) -> str | None:
+    if runner.distributed:
+        return "serves one process only"
+    if not all(parameter.is_cuda for parameter in trainer.parameters()):
+        return "needs a GPU"
+    if any(wrapper._accumulative_counts > 1 for wrapper in each_wrapper(runner.optim_wrapper)):
+        return "cannot accumulate gradients"
+    if not all(group.get("fused") and "betas" in group for group in _groups(runner.optim_wrapper)):
+        return "needs a fused Adam, AdamW or MuonAdamW for every network"
+    return None
+
+
+def _is_known_to_suit(trainer: nn.Module, runner: Any) -> bool:
+    """Code from elsewhere may keep state on the host, which a graph would freeze unnoticed."""
+    wrappers = each_wrapper(runner.optim_wrapper)
+    parts = [*trainer.modules(), *runner.hooks, *(wrapper.optimizer for wrapper in wrappers)]
+    for module in trainer.modules():
+        parts += _transforms_among(vars(module).values())
+    return (
+        torch.version.cuda is not None
+        and not runner.cfg.get("compile")
+        and kernels_in_use(next(trainer.parameters()).device) == "Triton"
+        and all(type(wrapper) is NetworkOptimWrapper for wrapper in wrappers)
+        and all(type(part).__module__.partition(".")[0] in _KNOWN_PACKAGES for part in parts)
+    )
+
+
+def _transforms_among(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        for step in value.transforms if isinstance(value, Compose) else ():
+            yield step
+            yield from _transforms_among([step, *getattr(step, "__dict__", {}).values()])
+
+
+def _groups(optim_wrapper: Any) -> list[dict[str, Any]]:
+    wrappers = each_wrapper(optim_wrapper)
+    return [group for wrapper in wrappers for group in wrapper.optimizer.param_groups]
 
 
 class ReplayedStep:
     """Takes a trainer's steps: a few as usual, and then by replaying the next one's graph.
 
     A graph fixes every argument but the values in the device's tensors. So the batch and the
-    rates are copied into tensors that stay, and a step that draws on the host is refused.
+    rates are copied into tensors that stay, and a step that needs the host is never captured.
 
     Args:
         trainer: A method or a model on a GPU, with `train_step`.
         optim_wrapper: Its optimisers, which must be fused and update at every step.
+        insists: Whether a step that needs the host is refused. Otherwise it is taken as usual.
     """
 
-    def __init__(self, trainer: nn.Module, optim_wrapper: Any) -> None:
-        self.trainer, self.optim_wrapper = trainer, optim_wrapper
+    def __init__(self, trainer: Any, optim_wrapper: Any, insists: bool = True) -> None:
+        self.trainer, self.optim_wrapper, self.insists = trainer, optim_wrapper, insists
         self.device = next(trainer.parameters()).device
-        require(self.device.type == "cuda", f"{_OPTION} needs a GPU")
-        wrappers = each_wrapper(optim_wrapper)
-        require(
-            all(wrapper._accumulative_counts == 1 for wrapper in wrappers),
-            f"{_OPTION} cannot accumulate gradients",
-        )
-        self.groups = [group for wrapper in wrappers for group in wrapper.optimizer.param_groups]
-        require(
-            all(group.get("fused") and "betas" in group for group in self.groups),
-            f"{_OPTION} needs a fused Adam, AdamW or MuonAdamW for every network",
-        )
+        self.groups = _groups(optim_wrapper)
         self.rates = [torch.zeros((), device=self.device) for _ in self.groups]
         self.norms = [module for module in trainer.modules() if isinstance(module, _BatchNorm)]
-        self.steps_taken = 0
+        self.needs_the_host = False
+        self.circumstances: Any = None
+        self.steps_under_them = 0
         self.forget()
 
     def forget(self) -> None:
-        """Capture anew at the next step, since hooks may have changed the networks."""
+        """Free the graph's memory, and capture anew at the next step."""
         self.replay: Callable[[], None] | None = None
-        self.captured_under: Any = None
         self.inputs: Batch = {}
         self.outputs: Log = {}
 
     def __call__(self, data: Batch) -> Log:
         """One step on a loader's batch."""
-        if (circumstances := self._circumstances(data)) != self.captured_under:
+        if self.needs_the_host:
+            return self.trainer.train_step(data, self.optim_wrapper)
+        if (circumstances := self._circumstances(data)) != self.circumstances:
             self.forget()
-            self.captured_under = circumstances
+            self.circumstances, self.steps_under_them = circumstances, 0
         self._copy_in(data)
-        self.steps_taken += 1
-        if self.steps_taken <= _WARM_UP_STEPS:
-            with _on_a_side_stream():
-                self._step()
+        self.steps_under_them += 1
+        if self.steps_under_them <= _WARM_UP_STEPS:
+            self._warm_up(may_wait=self.steps_under_them < _WARM_UP_STEPS)
         else:
             self.replay = self.replay or _captured(self._step)
             self.replay()
         return {name: value.clone() for name, value in self.outputs.items()}
+
+    def _warm_up(self, may_wait: bool) -> None:
+        before = _host_random_state()
+        with _on_a_side_stream(), nullcontext([]) if may_wait else _noting_waits() as waits:
+            self._step()
+        if _host_random_state() != before:
+            self._give_up(
+                "would repeat one random choice for ever, since a transform makes it on the host, "
+                "as RandomApply, PointCutMix and PointMixup do"
+            )
+        elif waits:
+            self._give_up(f"cannot capture a step that waits for the GPU, as at {waits[0]}")
+
+    def _give_up(self, reason: str) -> None:
+        require(not self.insists, f"{_OPTION} {reason}")
+        self.needs_the_host = True
 
     def _circumstances(self, data: Batch) -> Any:
         """What a graph would hold fixed, and yet may change within an epoch."""
@@ -92,14 +160,8 @@ class ReplayedStep:
             rate.fill_(group["lr"])
 
     def _step(self) -> None:
-        before = _host_random_state()
         with self._rates_as_tensors():
-            self.outputs = self.trainer.train_step(self.inputs, self.optim_wrapper)  # type: ignore[operator]
-        require(
-            _host_random_state() == before,
-            f"{_OPTION} would repeat one random choice for ever, since a transform makes it on the "
-            "host, as RandomApply, PointCutMix and PointMixup do",
-        )
+            self.outputs = self.trainer.train_step(self.inputs, self.optim_wrapper)
 
     @contextmanager
     def _rates_as_tensors(self) -> Iterator[None]:
@@ -121,6 +183,22 @@ def _host_random_state() -> Any:
 
 
 @contextmanager
+def _noting_waits() -> Iterator[list[str]]:
+    """After the block, the list names each place at which the host waited for the GPU."""
+    places: list[str] = []
+    usual = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            yield places
+        finally:
+            torch.cuda.set_sync_debug_mode(usual)
+    waits = (each for each in caught if "synchronizing CUDA operation" in str(each.message))
+    places += [f"{each.filename}:{each.lineno}" for each in waits]
+
+
+@contextmanager
 def _on_a_side_stream() -> Iterator[None]:
     """As torch asks of the steps before a capture."""
     side = torch.cuda.Stream()
@@ -133,6 +211,7 @@ def _on_a_side_stream() -> Iterator[None]:
 def _captured(step: Callable[[], None]) -> Callable[[], None]:
     """Record the step without running it."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # A loader's thread may pin memory meanwhile.
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         step()
     return graph.replay

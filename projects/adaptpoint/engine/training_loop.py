@@ -6,12 +6,11 @@ import torch
 from mmengine.dist import get_rank
 from mmengine.runner import EpochBasedTrainLoop
 
-from ..errors import require
 from ..geometry.draws import derived_seed
 from ..registry import LOOPS
 from .methods import attach_method
 from .optim import each_wrapper
-from .replay import ReplayedStep
+from .replay import ReplayedStep, replayed_step
 
 
 @LOOPS.register_module()
@@ -24,15 +23,13 @@ class SeededTrainLoop(EpochBasedTrainLoop):
 
     Args:
         runner: mmengine's or ours.
-        cuda_graph: Whether to replay each step as a CUDA graph, in one process; see `ReplayedStep`.
+        cuda_graph: Whether to replay each step as a CUDA graph. None does where that is known to
+            be safe; see `replayed_step`.
         **options: Those of mmengine's `EpochBasedTrainLoop`, such as `max_epochs`.
     """
 
-    def __init__(self, runner: Any, cuda_graph: bool = False, **options: Any) -> None:
+    def __init__(self, runner: Any, cuda_graph: bool | None = None, **options: Any) -> None:
         super().__init__(runner, **options)
-        require(
-            not (cuda_graph and runner.distributed), "train_cfg.cuda_graph serves one process only"
-        )
         self.method, self.cuda_graph = attach_method(runner), cuda_graph
         self.replayed: ReplayedStep | None = None
 
@@ -41,8 +38,8 @@ class SeededTrainLoop(EpochBasedTrainLoop):
         return self.runner.model if self.method is None else self.method
 
     def run(self) -> Any:
-        if self.cuda_graph:  # only now are the optimisers built, and their states restored
-            self.replayed = ReplayedStep(self.trainer, self.runner.optim_wrapper)
+        # Only now are the optimisers built, and their states restored.
+        self.replayed = replayed_step(self.trainer, self.runner, self.cuda_graph)
         return super().run()
 
     def run_epoch(self) -> None:
@@ -52,9 +49,9 @@ class SeededTrainLoop(EpochBasedTrainLoop):
         torch.manual_seed(seed)
         for wrapper in each_wrapper(self.runner.optim_wrapper):
             wrapper.initialize_count_status(self.runner.model, 0, len(self.dataloader))
-        if self.replayed is not None:
-            self.replayed.forget()
         super().run_epoch()
+        if self.replayed is not None:
+            self.replayed.forget()  # since hooks may change the networks between epochs
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
         runner, step = self.runner, {"batch_idx": idx, "data_batch": data_batch}
