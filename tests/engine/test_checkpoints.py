@@ -207,6 +207,24 @@ def test_published_weights_load_beside_objects_that_stay_inert(tmp_path, zipped)
     assert_close(read_weights(tmp_path / "a.t7"), weights)
 
 
+def test_a_legacy_file_gives_every_kind_of_tensor_and_no_part_of_it_loads(tmp_path):
+    shared, path = torch.arange(12.0).view(3, 4), tmp_path / "a.t7"
+    weights = torch.nn.BatchNorm1d(2).state_dict(keep_vars=True) | {
+        "turned": shared.T,
+        "part": shared[1:, ::2],
+        "empty": torch.zeros(0, 3),
+        **{str(kind): shared.to(kind) for kind in (torch.half, torch.bfloat16, torch.bool)},
+    }
+    torch.save(weights, path, _use_new_zipfile_serialization=False)
+    assert_close(read_weights(path), dict(weights), rtol=0, atol=0)
+
+    whole = path.read_bytes()
+    for length in range(1, len(whole), 7):
+        path.write_bytes(whole[:length])
+        with pytest.raises(InputError, match=r"a\.t7: is "):
+            read_weights(path)
+
+
 def test_convert_reports_keys_left_over_and_missing(tmp_path, capsys):
     torch.save(
         {"module.conv1.0.weight": torch.ones(64, 6, 1, 1), "module.extra.weight": torch.ones(1)},

@@ -3,7 +3,8 @@
 import pickle
 import zipfile
 from collections import OrderedDict
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from ..errors import InputError, require
 from .files import PathLike, existing_file
+from .legacy_weights import is_legacy_file, load_legacy_file
 
 _CONTAINERS = ("model", "model_state", "model_state_dict", "base_model", "state_dict")
 # What training scripts save beside the weights. Each name is given a stand-in that does nothing.
@@ -29,8 +31,14 @@ _MAPPINGS = ("yacs.config.CfgNode", "easydict.EasyDict", "collections.defaultdic
 
 def read_weights(path: PathLike) -> dict[str, Tensor]:
     """The state dict in a checkpoint, be it ours, mmengine's or a published one."""
-    with _inert_objects(existing_file(path)):
-        loaded = unpickle_data(path)
+    file = existing_file(path)
+    stand_ins = {name: _stand_in(name) for name in (*_OBJECTS, *_MAPPINGS)}
+    if is_legacy_file(file):
+        with _naming_faults(path):
+            loaded = load_legacy_file(file, stand_ins)
+    else:
+        with _allowing(stand_ins, file):
+            loaded = unpickle_data(path)
     if isinstance(loaded, dict):
         for candidate in [*map(loaded.get, _CONTAINERS), loaded]:
             if _is_state_dict(candidate):
@@ -40,8 +48,14 @@ def read_weights(path: PathLike) -> dict[str, Tensor]:
 
 def unpickle_data(path: PathLike) -> Any:
     """`torch.load` for tensors and built-in values alone."""
-    try:
+    with _naming_faults(path):
         return torch.load(path, map_location="cpu", weights_only=True)
+
+
+@contextmanager
+def _naming_faults(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except pickle.UnpicklingError:
         raise InputError(
             f"{path}: is damaged or holds more than plain data; loading it could run code"
@@ -63,15 +77,11 @@ def is_plain_archive(path: Path) -> bool:
         return False
 
 
-def _inert_objects(path: Path) -> AbstractContextManager[object]:
+def _allowing(stand_ins: dict[str, type], path: Path) -> AbstractContextManager[object]:
     if torch.__version__ < "2.6":
-        require(
-            is_plain_archive(path),
-            f"{path}: is damaged, or in a format that only torch 2.6 or later can load safely",
-        )
+        require(is_plain_archive(path), f"{path}: is truncated, damaged or not a checkpoint")
         return nullcontext()
-    stand_ins: list[Any] = [(_stand_in(name), name) for name in (*_OBJECTS, *_MAPPINGS)]
-    return torch.serialization.safe_globals(stand_ins)
+    return torch.serialization.safe_globals([(kind, name) for name, kind in stand_ins.items()])
 
 
 def _stand_in(name: str) -> type:
