@@ -1,5 +1,5 @@
 # The first use of any target makes .venv and installs into it.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint requirements/pinned.txt --editable
 DEMO := work_dirs/demo

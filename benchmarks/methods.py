@@ -93,7 +93,7 @@ def train(row: str, seed: int, args: argparse.Namespace) -> Path:
         data_root=args.data_root,
         work_dir=args.work_dir / "runs" / row / f"seed{seed}",
         seed=seed,
-        amp=True,
+        amp=not args.float32,
         options=options | {"resume": True, "test_cfg.clean_only": True},
     )
     last = Path(cfg.work_dir, f"epoch_{cfg.train_cfg.max_epochs}.pth")
@@ -127,6 +127,7 @@ def main() -> None:
     parser.add_argument("--data-root", required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--validate", action="store_true", help="score held-out training shapes")
+    parser.add_argument("--float32", action="store_true", help="for a CPU without bfloat16")
     parser.add_argument("--work-dir", type=Path, help="default: work_dirs/methods")
     parser.add_argument("--keep", type=Path, help="a folder for copies of the results")
     add_options(parser)

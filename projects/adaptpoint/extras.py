@@ -7,7 +7,7 @@ from .errors import InputError
 
 _INSTALL = {
     "wandb": "pip install wandb",
-    "spconv": 'pip install ".[spconv]", in the adaptpoint checkout',
+    "spconv": 'pip install ".[spconv]", in the adaptpoint checkout, under Python 3.13 or older',
     "mmdet3d": "pip install mmdet3d==1.4.0, beside the compiled mmcv 2.1 (see docs/extending.md)",
 }
 

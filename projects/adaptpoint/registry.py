@@ -3,6 +3,10 @@
 from mmengine import registry as root
 from mmengine.registry import Registry
 
+from .compatibility import restore_find_loader
+
+restore_find_loader()
+
 
 def _child(parent: Registry, *modules: str) -> Registry:
     locations = [f"adaptpoint.{module}" for module in modules]

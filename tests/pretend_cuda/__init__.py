@@ -1,4 +1,4 @@
-"""Two pretend CUDA devices with real numerics, on a CPU build of the pinned torch.
+"""Two pretend CUDA devices with real numerics, on the pinned torch.
 
 With `tests` on PYTHONPATH, `python -m pretend_cuda MODULE [ARGUMENTS...]` runs a module with them,
 such as `adaptpoint train ...` or `pytest -m gpu`. `is_cuda` branches, CUDA autocast, fused

@@ -133,7 +133,7 @@ def install():
     for full_name in torch._C._dispatch_get_all_op_names():
         namespace, _, overload_name = full_name.partition("::")
         name, _, overload = overload_name.partition(".")
-        if namespace != "aten" or has_kernel(full_name, "CUDA"):
+        if namespace != "aten":
             continue
         if has_kernel(full_name, "CPU") or name in _SINGLE_KERNELS or name.startswith("_foreach"):
             op = getattr(getattr(torch.ops.aten, name), overload or "default")

@@ -42,6 +42,7 @@ def _returning(value):
 
 
 def install():
+    torch.version.cuda = None
     torch.Generator = _GeneratorType("Generator", (), {})
     torch.Tensor.pin_memory = lambda tensor, *_: tensor
     torch.UntypedStorage.clone = _clone_storage  # for deepcopy

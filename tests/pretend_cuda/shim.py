@@ -28,8 +28,6 @@ def obstacle():
         return "the pretend device needs Linux and g++"
     if importlib.metadata.version("torch").partition("+")[0] != pinned:
         return f"the pretend device needs torch {pinned}"
-    if (_torch_folder() / "lib/libtorch_cuda.so").exists():
-        return "the pretend device needs a CPU build of torch"
     if importlib.util.find_spec("triton") is None:
         return "the pretend device needs Triton"
     return None
@@ -50,4 +48,7 @@ def load():
         linking = [f"-L{torch}/lib", f"-Wl,-rpath,{torch}/lib", "-ltorch_cpu", "-lc10"]
         subprocess.check_call([*compiling, *linking, "-o", unfinished])
         unfinished.replace(library)
-    ctypes.CDLL(str(library))
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # real ones would be in the way
+    loaded = ctypes.CDLL(str(library))
+    importlib.import_module("torch")
+    loaded.claim_the_devices()

@@ -171,8 +171,8 @@ def _edge_outer_products(
     places = products + (share.to(tl.int64) * width + rows[:, None]) * depth + channels[None, :]
     tl.store(places, product, mask=(rows < width)[:, None] & (channels < depth)[None, :])
     if GRAM:
-        is_first = (channels < depth) & (row_block == 0)
-        tl.store(edge_sums + share * depth + channels, summed, mask=is_first)
+        owned = tl.where(row_block == 0, depth, 0)  # the other blocks hold the same sums
+        tl.store(edge_sums + share * depth + channels, summed, mask=channels < owned)
 
 
 def slots_per_tile(k: int, edges: int = _EDGES) -> int:
