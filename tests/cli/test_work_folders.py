@@ -5,6 +5,7 @@ import re
 
 import filelock
 import pytest
+import torch
 
 from adaptpoint import apis
 from helpers import TINY_PLAIN, as_flags, refusal, results_in, run, stored, tiny_config
@@ -124,6 +125,17 @@ def test_a_damaged_results_file_gets_one_line(tmp_path, capsys, damage):
     assert f"a.json: its {next(iter(damage))!r} is damaged" in refusal(
         capsys, "report", "a.json", "--out", "report"
     )
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="would train on the GPU")
+@pytest.mark.parametrize(
+    ("capability", "flags", "is_told"),
+    [("AVX2", ["--amp"], True), ("AVX2", [], False), ("AVX512", ["--amp"], False)],
+)
+def test_a_run_says_when_amp_slows_it(capability, flags, is_told, capsys, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    run(*TRAIN, *flags)
+    assert ("faster without --amp" in capsys.readouterr().out) == is_told
 
 
 def test_the_console_is_short_and_the_file_has_the_full_log(tmp_path, capsys):

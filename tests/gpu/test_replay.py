@@ -25,7 +25,7 @@ SHORT = {
     "default_hooks.finishing.calibration": False,
     "default_hooks.finishing.settled_after": 0,
 }
-USUAL, REPLAYED = (SHORT | {"train_cfg.cuda_graph": wanted} for wanted in (False, True))
+REPLAYED, AUTO = (SHORT | {"train_cfg.cuda_graph": wanted} for wanted in (True, "auto"))
 ON_THE_HOST = {
     "data_preprocessor.augmentations": [
         dict(type="RandomApply", transforms=[dict(type="PointWOLF")])
@@ -89,7 +89,7 @@ def traces(monkeypatch):
 
 @pytest.mark.parametrize("method", ["adaptpoint", "learned", "robust"])
 def test_every_step_of_a_run_issues_the_same_ops_and_trains_as_usual(method, traces, tmp_path):
-    for name, options in (("usual", USUAL), ("replayed", SHORT)):
+    for name, options in (("usual", SHORT), ("replayed", AUTO)):
         apis.train(tiny_config(method, tmp_path / name, 3, options))
     usual, replayed, earlier = (
         stored(tmp_path / path)["state_dict"]["head.output.weight"]
@@ -108,6 +108,7 @@ def test_every_step_of_a_run_issues_the_same_ops_and_trains_as_usual(method, tra
     [
         ({"optim_wrapper.accumulative_counts": 2}, "cannot accumulate"),
         ({"optim_wrapper.optimizer.fused": False}, "needs a fused Adam"),
+        ({"train_cfg.cuda_graph": "off"}, "True, False or auto"),
         (ON_THE_HOST, "makes it on the host"),
         ({"data_preprocessor.augmentations": [dict(type="Waiting")]}, "waits for the GPU"),
     ],
@@ -137,11 +138,9 @@ def test_what_a_graph_would_get_wrong_is_refused(options, cause, traces, tmp_pat
         (ON_THE_HOST, 0),
     ],
 )
-def test_by_default_only_a_run_known_to_suit_is_replayed(
-    options, graphs, traces, tmp_path, monkeypatch
-):
+def test_auto_replays_only_a_run_known_to_suit(options, graphs, traces, tmp_path, monkeypatch):
     steps, captured = [], replay._captured
     monkeypatch.setattr(replay, "_captured", lambda step: steps.append(step) or captured(step))
-    apis.train(tiny_config("plain", tmp_path, 2, SHORT | options))
+    apis.train(tiny_config("plain", tmp_path, 2, AUTO | options))
     assert len(steps) == graphs
     assert stored(tmp_path / "epoch_2.pth")["meta"]["iter"] >= 6

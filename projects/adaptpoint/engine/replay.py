@@ -23,20 +23,23 @@ _OPTION = "train_cfg.cuda_graph"
 _KNOWN_PACKAGES = {"adaptpoint", "torch", "mmengine", "mmcv"}
 
 
-def replayed_step(trainer: nn.Module, runner: Any, wanted: bool | None) -> "ReplayedStep | None":
+def replayed_step(trainer: nn.Module, runner: Any, wanted: bool | str) -> "ReplayedStep | None":
     """What takes a run's steps in the trainer's place, if anything does.
 
     Args:
         trainer: The run's method, or else its model.
         runner: One whose optimisers are built.
-        wanted: True refuses a run that cannot be replayed. None replays only those known to suit.
+        wanted: True refuses a run that cannot be replayed. "auto" replays those known to suit.
     """
-    obstacle = _obstacle(trainer, runner)
-    if wanted:
-        require(not obstacle, f"{_OPTION} {obstacle}")
-    elif wanted is False or obstacle or not _is_known_to_suit(trainer, runner):
+    require(wanted in (True, False, "auto"), f"{_OPTION} is True, False or auto, not {wanted!r}")
+    if not wanted:
         return None
-    return ReplayedStep(trainer, runner.optim_wrapper, insists=bool(wanted))
+    obstacle, insists = _obstacle(trainer, runner), wanted != "auto"
+    if insists:
+        require(not obstacle, f"{_OPTION} {obstacle}")
+    elif obstacle or not _is_known_to_suit(trainer, runner):
+        return None
+    return ReplayedStep(trainer, runner.optim_wrapper, insists)
 
 
 def _obstacle(trainer: nn.Module, runner: Any) -> str | None:

@@ -23,12 +23,12 @@ class SeededTrainLoop(EpochBasedTrainLoop):
 
     Args:
         runner: mmengine's or ours.
-        cuda_graph: Whether to replay each step as a CUDA graph. None does where that is known to
-            be safe; see `replayed_step`.
+        cuda_graph: Whether to replay each step as a CUDA graph. "auto" does where that is known
+            to be safe; see `replayed_step`.
         **options: Those of mmengine's `EpochBasedTrainLoop`, such as `max_epochs`.
     """
 
-    def __init__(self, runner: Any, cuda_graph: bool | None = None, **options: Any) -> None:
+    def __init__(self, runner: Any, cuda_graph: bool | str = False, **options: Any) -> None:
         super().__init__(runner, **options)
         self.method, self.cuda_graph = attach_method(runner), cuda_graph
         self.replayed: ReplayedStep | None = None

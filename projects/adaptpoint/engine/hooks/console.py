@@ -15,6 +15,7 @@ from ...evaluation.curves import is_share
 from ...models import Restorer
 from ...ops.backends import kernels_in_use
 from ...progress import progress_bar, tell
+from ..optim import each_wrapper
 from .record import RunRecordHook
 
 _CLASSES_SHOWN = 10
@@ -45,6 +46,8 @@ class ConsoleHook(Hook):
             _classes_line(metainfo_of(dataset)["classes"]),
             "Clouds: " + ", ".join(f"{count:,} {kind}" for kind, count in sizes.items()),
         )
+        if _emulates_bfloat16(runner):
+            tell("This CPU has no bfloat16, so training is many times faster without --amp")
 
     def before_train_epoch(self, runner: Any) -> None:
         self._finish_line()
@@ -121,6 +124,14 @@ def _device_line(runner: Any) -> str:
         name = torch.cuda.get_device_name(device) if device.type == "cuda" else str(device)
     processes = f", in each of {runner.world_size} processes" if runner.world_size > 1 else ""
     return f"Device: {name}{processes}. Kernels: {kernels_in_use(device)}"
+
+
+def _emulates_bfloat16(runner: Any) -> bool:
+    return (
+        next(runner.model.parameters()).is_cpu
+        and torch.backends.cpu.get_cpu_capability() == "AVX2"
+        and any(getattr(wrapper, "amp", False) for wrapper in each_wrapper(runner.optim_wrapper))
+    )
 
 
 def _classes_line(classes: Any) -> str:
