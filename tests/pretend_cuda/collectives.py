@@ -43,7 +43,6 @@ def _init_with_gloo(backend=None, **options):
 
 def install():
     distributed.init_process_group = _init_with_gloo
-    distributed.Logger.set_runtime_stats_and_log = lambda logger: None  # it wants CUDA events
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of replacing gloo's own kernels
         for name in ("allreduce_", "broadcast_", "allgather_", "barrier"):

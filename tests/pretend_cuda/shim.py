@@ -48,7 +48,6 @@ def load():
         linking = [f"-L{torch}/lib", f"-Wl,-rpath,{torch}/lib", "-ltorch_cpu", "-lc10"]
         subprocess.check_call([*compiling, *linking, "-o", unfinished])
         unfinished.replace(library)
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # real ones would be in the way
     loaded = ctypes.CDLL(str(library))
     importlib.import_module("torch")
     loaded.claim_the_devices()

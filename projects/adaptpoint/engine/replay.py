@@ -3,7 +3,7 @@
 import random
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -128,7 +128,9 @@ class ReplayedStep:
 
     def _warm_up(self, may_wait: bool) -> None:
         before = _host_random_state()
-        with _on_a_side_stream(), nullcontext([]) if may_wait else _noting_waits() as waits:
+        watching: AbstractContextManager[list[str]]
+        watching = nullcontext([]) if may_wait else _noting_waits()
+        with _on_a_side_stream(), watching as waits:
             self._step()
         if _host_random_state() != before:
             self._give_up(

@@ -34,7 +34,7 @@ _OPS: dict[str, Callable[..., int]] = {
     "linear": lambda values, weight, *rest: values.numel() * len(weight),
     "matmul": _product,
     "attention": _attention,
-    "offset_attention": lambda queries, values: _attention(queries, queries, values),
+    "offset_attention": lambda queries, values, *rest: _attention(queries, queries, values),
     "edge_mlp_max": lambda sources, centers, index, weight, *rest: index.numel() * weight.numel(),
 }
 
