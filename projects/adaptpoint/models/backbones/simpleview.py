@@ -53,14 +53,17 @@ class BasicBlock(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        widens = out_channels != in_channels
-        self.first = _convolution(in_channels, out_channels, 3, 2 if widens else 1)
+        self.widens = out_channels != in_channels
+        self.first = _convolution(in_channels, out_channels, 3, 2 if self.widens else 1)
         self.second = _convolution(out_channels, out_channels, 3)
-        self.shortcut = _convolution(in_channels, out_channels, 1, 2) if widens else nn.Identity()
+        if self.widens:
+            self.shortcut = _convolution(in_channels, out_channels, 1)
         nn.init.zeros_(self.second.get_parameter("1.weight"))  # it starts as its shortcut
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.second(self.first(images).relu_()).add_(self.shortcut(images)).relu_()
+        # With AVX2, the gradient of a narrow, strided 1 × 1 convolution corrupts torch's memory.
+        shortcut = self.shortcut(images[:, :, ::2, ::2]) if self.widens else images
+        return self.second(self.first(images).relu_()).add_(shortcut).relu_()
 
 
 @MODELS.register_module()
