@@ -45,13 +45,18 @@ class WritesMarker:
     [
         "pickle",
         "legacy pickle",
-        "stored config",
-        "model type",
-        "scope",
-        "name",
-        "imports",
-        "hook",
-        "dataset",
+        *(
+            pytest.param(trap, marks=pytest.mark.slow)
+            for trap in (
+                "stored config",
+                "model type",
+                "scope",
+                "name",
+                "imports",
+                "hook",
+                "dataset",
+            )
+        ),
     ],
 )
 def test_no_command_runs_code_from_a_checkpoint(checkpoint, tmp_path, trap, monkeypatch):

@@ -127,6 +127,7 @@ class Listed(BaseDataset):
         ]
 
 
+@pytest.mark.slow
 def test_any_base_dataset_trains_and_scores(tmp_path):
     cfg = tiny_config("wolfmix", tmp_path)
     cfg.train_dataloader.dataset, cfg.test_dataloader.dataset = (

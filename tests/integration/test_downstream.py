@@ -63,6 +63,7 @@ def extended(tmp_path_factory):
     return folder / "work_dirs", done.stdout
 
 
+@pytest.mark.slow
 def test_a_plugins_method_backbone_and_corruption_train_and_score_by_name(extended):
     work_dirs, printed = extended
     run = work_dirs / "stretcher_deepsets_synthetic"
@@ -74,6 +75,7 @@ def test_a_plugins_method_backbone_and_corruption_train_and_score_by_name(extend
     assert re.search(r"mOA \| +fog \| Jitter \|\n", printed)
 
 
+@pytest.mark.slow
 def test_a_plugins_metric_is_the_one_that_is_recorded(extended):
     run = extended[0] / "with_top_two"
     top_two = results_in(run)["other_metrics"]["top2_accuracy"]["clean"]

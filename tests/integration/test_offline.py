@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from helpers import TINY_ADAPTPOINT, as_flags
 
 DEMO = """
@@ -21,6 +23,7 @@ main(["--help"])
 """
 
 
+@pytest.mark.slow
 def test_import_help_and_the_demo_need_no_network(tmp_path):
     command = [sys.executable, "-c", DEMO, *as_flags(TINY_ADAPTPOINT)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
