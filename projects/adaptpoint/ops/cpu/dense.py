@@ -1,5 +1,7 @@
 """Faster CPU routes for dense operations."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,7 +10,8 @@ from torch.nn import functional as F
 from .. import plain
 
 _INFINITY_BITS = 0x7F800000
-_CONVOLVE_FROM = 2**24  # multiply-adds; below this oneDNN's set-up costs more than it saves
+# In multiply-adds. Below it, or without AVX-512, oneDNN's set-up costs more than it saves.
+_CONVOLVE_FROM = 2**24 if torch.backends.cpu.get_cpu_capability() == "AVX512" else math.inf
 
 
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
