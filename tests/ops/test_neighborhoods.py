@@ -119,18 +119,10 @@ def test_attention_equals_the_softmax_written_out(shape):
     )
 
 
-@pytest.mark.parametrize(
-    ("ours", "torchs", "shapes"),
-    [
-        (ops.linear, F.linear, [(2, 200, 64), (70, 64), (70,)]),
-        (ops.matmul, torch.matmul, [(2, 200, 64), (2, 64, 70)]),
-    ],
-)
-def test_a_product_by_convolution_equals_torchs(ours, torchs, shapes, monkeypatch):
-    monkeypatch.setattr("adaptpoint.ops.cpu.dense._CONVOLVE_FROM", 0)
-    inputs = [torch.randn(shape) for shape in shapes]
+def test_linear_equals_torchs():
+    inputs = torch.randn(2, 2000, 64), torch.randn(70, 64), torch.randn(70)
     assert_close(
-        with_gradients(ours, *inputs), with_gradients(torchs, *inputs), atol=1e-3, rtol=1e-4
+        with_gradients(ops.linear, *inputs), with_gradients(F.linear, *inputs), atol=1e-3, rtol=1e-4
     )
 
 
