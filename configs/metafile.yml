@@ -41,7 +41,7 @@ Models:
       - Task: 3D Point Cloud Classification
         Dataset: ModelNet40, 1,024 random points a shape
         Metrics:
-          Overall Accuracy: 90.8
+          Overall Accuracy: 90.6
   - Name: shapenetpart
     In Collection: AdaptPoint
     Metadata:

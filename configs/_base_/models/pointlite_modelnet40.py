@@ -1,7 +1,7 @@
 # One linear head names the class from each point and from their mean.
 model = dict(
     type="PointwiseClassifier",
-    backbone=dict(type="PointLite"),
+    backbone=dict(type="PointLite", points=(160, 40)),
     head=dict(widths=[]),
     second_pass=True,
 )
