@@ -99,9 +99,9 @@ ROWS = {
     ),
     "gdanet": ({"local": N * 30, "key|value": 256, "head": 1, "": N}, 4 * N * 256 * 2 * 32),
     "pointlite": (
-        {r"embedding\.position": 128, "embedding": 128 * 16, "merges.*shortcut": 32}
-        | {"merges": 128, "summary": 32, "head": 1}
-        | by_level("stages", 128, 32),
+        {r"embedding\.position": 160, "embedding": 160 * 16, "merges.*shortcut": 40}
+        | {"merges": 160, "summary": 40, "head": 1}
+        | by_level("stages", 160, 40),
         0,
     ),
     "pointnet parts": (T_NETS | {"": N}, N * (3 * 3 + 128 * 128)),
